@@ -24,6 +24,7 @@ struct ob_emitter {
     size_t saved_size;
     uint64_t *pausing; /* the heads of the loops in which a warp may wait for another */
     const struct ob_block *block;
+    const struct ob_block *gathered_in; /* the block of the latest gather from global memory */
     /* By predicate: the block, if any, in which cN holds its latest value as a vector. */
     const struct ob_block **compared_in;
 

@@ -190,13 +190,19 @@ static void emit_load_of_span(struct ob_emitter *e, const struct access *a)
 }
 
 /* What lies just after a warp's elements is for one of the next warps or blocks. The processor does
- * not foresee that when each warp follows many arrays or rows. */
+ * not foresee that when each warp follows many arrays or rows. Among gathers, which crowd the
+ * nearest cache, it pays to ask again one warp before the elements are needed. */
 static void emit_prefetch(struct ob_emitter *e, const struct access *a)
 {
     if (a->instruction->space != OB_GLOBAL || !has_stride(a, 0, a->lanes, a->size))
         return;
-    for (int64_t offset = 0; offset < a->lanes * a->size; offset += CACHE_LINE)
+    int64_t size = a->lanes * a->size;
+    bool asks_again = e->gathered_in == e->block && size < PREFETCH_DISTANCE;
+    for (int64_t offset = 0; offset < size; offset += CACHE_LINE) {
+        if (asks_again)
+            ob_emit(e, "PREFETCH(at + %" PRId64 "); ", offset + size);
         ob_emit(e, "PREFETCH(at + %" PRId64 "); ", offset + PREFETCH_DISTANCE);
+    }
 }
 
 static void emit_regular_load(struct ob_emitter *e, const struct access *a)
@@ -239,6 +245,8 @@ void ob_emit_load(struct ob_emitter *e, const struct ob_instruction *load)
         emit_regular_load(e, &a);
     } else {
         ob_emit(e, "vu%u r; d%u(at, &a, m, &r); ", a.bits, prepare_indexed(e, &a));
+        if (!a.is_shared)
+            e->gathered_in = e->block;
     }
     ob_emit_result(e, load->results[0], "r", load->type, !is_scalar);
 }
