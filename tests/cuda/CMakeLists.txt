@@ -10,16 +10,13 @@ cmake_path(GET CUDART_LIBRARY PARENT_PATH nvidia_libraries)
 ob_cuda_program(cuda_solver_shared tests/cuda/programs/solver-shared programs/solver.cu
                 -cudart shared -Xlinker --disable-new-dtags -Xlinker -rpath=${nvidia_libraries})
 
-add_executable(cuda_driver programs/driver.c)
-target_link_libraries(cuda_driver PRIVATE outboard_cuda cuda_headers)
-# Which libcuda.so.1 it gets is up to whoever runs it.
-set_target_properties(cuda_driver PROPERTIES OUTPUT_NAME driver SKIP_BUILD_RPATH ON)
-ob_place(cuda_driver tests/cuda/programs)
-
-add_executable(cuda_loading programs/loading.c)
-target_link_libraries(cuda_loading PRIVATE outboard_cuda cuda_headers)
-set_target_properties(cuda_loading PROPERTIES OUTPUT_NAME loading SKIP_BUILD_RPATH ON)
-ob_place(cuda_loading tests/cuda/programs)
+foreach(name driver loading mapping)
+    add_executable(cuda_${name} programs/${name}.c)
+    target_link_libraries(cuda_${name} PRIVATE outboard_cuda cuda_headers)
+    # Which libcuda.so.1 it gets is up to whoever runs it.
+    set_target_properties(cuda_${name} PROPERTIES OUTPUT_NAME ${name} SKIP_BUILD_RPATH ON)
+    ob_place(cuda_${name} tests/cuda/programs)
+endforeach()
 
 ob_cuda_program(cuda_separate_library tests/cuda/libseparate.a programs/separate_library.cu
                 -rdc=true -lib)
@@ -32,10 +29,6 @@ ob_cuda_program(cuda_nested tests/cuda/programs/nested programs/nested.cu -rdc=t
 
 ob_cuda_program(cuda_managed tests/cuda/programs/managed programs/managed.cu)
 ob_cuda_program(cuda_devices tests/cuda/programs/devices programs/devices.cu)
-add_executable(cuda_mapping programs/mapping.c)
-target_link_libraries(cuda_mapping PRIVATE outboard_cuda cuda_headers)
-set_target_properties(cuda_mapping PROPERTIES OUTPUT_NAME mapping SKIP_BUILD_RPATH ON)
-ob_place(cuda_mapping tests/cuda/programs)
 
 add_executable(window-probe window_probe.c)
 target_link_libraries(window-probe PRIVATE ob_worker_cuda_driver)
