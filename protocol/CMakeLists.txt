@@ -1,4 +1,4 @@
-set(descriptions session.protocol opencl.protocol cuda.protocol)
+set(descriptions session.protocol opencl.protocol cuda.protocol move.protocol)
 file(GLOB generator CONFIGURE_DEPENDS generator/*.py)
 set(out ${CMAKE_CURRENT_BINARY_DIR})
 

@@ -8,6 +8,7 @@
 
 #include "wire/link.h"
 
+struct ob_mobility;
 struct ob_worker;
 
 enum { OB_MAX_DEVICES = 64 };
@@ -35,6 +36,7 @@ struct ob_executor {
     int (*handle)(void *state, const struct ob_message *message);
     /* Optional. No message or task is left for now: the time to flush the driver's queues. */
     void (*drained)(void *state);
+    const struct ob_mobility *mobility; /* see worker/move.h; without it, sessions cannot move */
 };
 
 extern const struct ob_executor ob_opencl_executor, ob_cuda_executor;
