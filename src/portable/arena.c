@@ -119,14 +119,14 @@ static void close_context(CUcontext context)
     pthread_mutex_unlock(&arena->turn);
 }
 
-static uint64_t allocate(struct ob_device *device, size_t size, size_t align)
+static bool back(struct ob_device *device, uint64_t start, size_t size)
 {
-    return ob_paging_allocate(device->arena->paging, size, align);
+    return ob_paging_back(device->arena->paging, start, size);
 }
 
-static void release(struct ob_device *device, uint64_t start, size_t size)
+static void unback(struct ob_device *device, uint64_t start, size_t size)
 {
-    ob_paging_free(device->arena->paging, start, size);
+    ob_paging_unback(device->arena->paging, start, size);
 }
 
 static bool share(struct ob_device *device, uint64_t start, size_t size)
@@ -195,8 +195,8 @@ const struct ob_backend ob_arena_backend = {
     .is_apart = true,
     .open = open_context,
     .close = close_context,
-    .allocate = allocate,
-    .free = release,
+    .back = back,
+    .unback = unback,
     .share = share,
     .end_sharing = end_sharing,
     .share_align = OB_PAGE_SIZE,

@@ -41,6 +41,9 @@ struct ob_device_arena {
 /* Sets the device's `arena`, and reduces its `memory` to what that can hold. */
 bool ob_device_arena_attach(struct ob_device *device, uint64_t max_buffer_size);
 
+/* Takes in a region that was filled from another process's heap. False if it cannot be one. */
+bool ob_device_arena_resume_heap(CUcontext context);
+
 /* For the backend. */
 cl_int ob_device_arena_copy(struct ob_side to, struct ob_side from, struct ob_extent extent);
 cl_int ob_device_arena_fill(struct ob_side to, struct ob_extent extent, uint32_t pattern);

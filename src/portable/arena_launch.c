@@ -15,10 +15,11 @@
 #define SHARED_GRANULE 256
 
 /* Memory that the context frees, and whose first `zeros` bytes are cleared. */
-static cl_int allocate(CUcontext context, size_t size, size_t zeros, CUdeviceptr *out)
+static cl_int allocate(CUcontext context, enum ob_region_kind kind, size_t size, size_t zeros,
+                       CUdeviceptr *out)
 {
     struct ob_device_arena *arena = context->device->arena;
-    if (!*out && ob_memory_allocate(context, OB_REGION_MODULE, size, OB_MEMORY_ALIGN, out))
+    if (!*out && ob_memory_allocate(context, kind, size, OB_MEMORY_ALIGN, out))
         return CL_MEM_OBJECT_ALLOCATION_FAILURE;
     cl_int failure = ob_device_arena_refresh(arena);
     return failure ? failure : ob_device_arena_clear(arena, *out, zeros);
@@ -31,7 +32,26 @@ static cl_int create_heap(CUcontext context)
         OB_MIN(context->limits[CU_LIMIT_MALLOC_HEAP_SIZE] / OB_HEAP_GRANULE, INT32_MAX);
     size_t head = OB_HEAP_HEAD(granules);
     arena->heap_granules = (uint32_t)granules;
-    return allocate(context, head + granules * OB_HEAP_GRANULE, head, &arena->heap);
+    return allocate(context, OB_REGION_HEAP, head + granules * OB_HEAP_GRANULE, head, &arena->heap);
+}
+
+bool ob_device_arena_resume_heap(CUcontext context)
+{
+    struct ob_device_arena *arena = context->device->arena;
+    struct ob_region heap = ob_region_next(0, OB_REGION_HEAP, context);
+    size_t granules = heap.size / OB_HEAP_GRANULE;
+    /* The head shrinks with them, so this goes too far at first. */
+    granules -= OB_MIN(granules, OB_HEAP_HEAD(granules) / OB_HEAP_GRANULE);
+    while (OB_HEAP_HEAD(granules) + granules * OB_HEAP_GRANULE < heap.size)
+        granules++;
+    if (granules > INT32_MAX ||
+        (heap.kind && OB_HEAP_HEAD(granules) + granules * OB_HEAP_GRANULE != heap.size))
+        return false;
+    pthread_mutex_lock(&arena->turn);
+    arena->heap = heap.start;
+    arena->heap_granules = (uint32_t)granules;
+    pthread_mutex_unlock(&arena->turn);
+    return true;
 }
 
 static size_t record_room(CUcontext context, const struct ob_variant *variant)
@@ -60,7 +80,8 @@ static cl_int prepare_memory(CUcontext context, const struct ob_queued_launch *l
     if (!failure && variant->needs.uses_heap && !arena->heap)
         failure = create_heap(context);
     if (!failure && launch->geometry.is_cooperative)
-        failure = allocate(context, sizeof(uint64_t), sizeof(uint64_t), &arena->grid_workspace);
+        failure = allocate(context, OB_REGION_WORKSPACE, sizeof(uint64_t), sizeof(uint64_t),
+                           &arena->grid_workspace);
     if (!failure)
         failure = ob_buffer_grow(arena, &arena->locals, OB_MAX(locals, OB_WIDEST_ACCESS), 0);
     if (!failure)
@@ -88,7 +109,7 @@ static struct ob_batch describe(CUcontext context, const struct ob_queued_launch
         .grid = {g->grid[0], g->grid[1], g->grid[2]},
         .shared_size = (uint32_t)ob_round_up(shared_size, SHARED_GRANULE),
         .dynamic_shared_size = g->dynamic_shared_size,
-        .processor_count = context->device->processors,
+        .processor_count = context->device->multiprocessors,
         .heap_granules = arena->heap_granules,
         .record_room = (uint32_t)record_room(context, variant),
     };

@@ -37,9 +37,9 @@ struct ob_backend {
     cl_int (*open)(CUcontext context);
     void (*close)(CUcontext context);
 
-    /* Gives 0 if there is no room. */
-    uint64_t (*allocate)(struct ob_device *device, size_t size, size_t align);
-    void (*free)(struct ob_device *device, uint64_t start, size_t size);
+    /* Puts memory behind whole pages of reserved addresses. False if there is no room. */
+    bool (*back)(struct ob_device *device, uint64_t start, size_t size);
+    void (*unback)(struct ob_device *device, uint64_t start, size_t size);
     /* Lets kernels use host memory, which is aligned to `share_align`, at the same addresses. */
     bool (*share)(struct ob_device *device, uint64_t start, size_t size);
     void (*end_sharing)(struct ob_device *device, uint64_t start, size_t size);
@@ -59,6 +59,9 @@ struct ob_backend {
     cl_int (*launch)(struct ob_queued_launch *launch, const struct ob_variant *variant,
                      CUstream stream);
     cl_int (*finish)(CUstream stream);
+    /* Optional. Runs the kernel to no effect, since OpenCL may leave some compiling for the first
+     * launch. It waits, and the caller holds the function's variants_lock. */
+    cl_int (*rehearse)(CUcontext context, const struct ob_variant *variant);
 };
 
 extern const struct ob_backend ob_host_backend, ob_arena_backend;

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "portable/backend.h"
+#include "portable/heap.h"
 #include "portable/stream.h"
 #include "ptx/ir.h"
 #include "ptx/launch.h"
@@ -19,8 +20,7 @@ CUcontext ob_context_create(struct ob_device *device)
     context->device = device;
     pthread_mutex_init(&context->lock, NULL);
     pthread_mutex_init(&context->heap.lock, NULL);
-    ob_list_init(&context->heap.pieces);
-    ob_list_init(&context->heap.quarantine);
+    ob_heap_reset(&context->heap);
     ob_list_init(&context->modules);
     ob_list_init(&context->streams);
     return context;
@@ -86,8 +86,8 @@ static void deactivate(CUcontext context)
     ob_context_drain(context);
     ob_context_close_streams(context);
     ob_context_unload_modules(context);
-    ob_context_free_memory(context);
     ob_context_free_heap(context);
+    ob_context_free_memory(context);
     context->device->backend->close(context);
 }
 

@@ -103,6 +103,7 @@ static void add_device(cl_device_id id)
 
     if (is_cpu(id) && !is_arena_forced() ? !use_host_memory(device) : !use_arena(device))
         return;
+    device->multiprocessors = device->processors;
     device->primary = ob_context_create(device);
     device_count += device->primary != NULL;
 }
@@ -317,7 +318,7 @@ static int attribute_of(const struct ob_device *device, CUdevice_attribute attri
 {
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-        return (int)device->processors;
+        return (int)device->multiprocessors;
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR:
         return (int)device->max_processor_blocks;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:

@@ -25,7 +25,7 @@
 #define OB_DEFAULT_SHARED_SIZE (48 * OB_KIB)
 #define OB_MEMORY_ALIGN 512
 
-/* Constant after cuInit(), except for `used`. */
+/* Constant after cuInit(), except for the last three. */
 struct ob_device {
     cl_device_id id;
     char name[256];
@@ -37,15 +37,21 @@ struct ob_device {
     unsigned processors, max_processor_blocks;
     size_t max_threads, max_shared_size; /* of a block */
     uint64_t memory, cache;
-    _Atomic uint64_t used; /* bytes of memory */
     CUcontext primary;
+    _Atomic uint64_t used;       /* bytes of memory */
+    atomic_uint multiprocessors; /* as the program sees them: `processors`, unless it has moved */
+    uint64_t open_pages[2];      /* space.c's */
 };
 
-/* What kernels have from malloc(). */
+enum { OB_HEAP_CLASSES = 16 };
+
+/* See heap.c. */
 struct ob_heap {
     pthread_mutex_t lock;
-    struct ob_list pieces, quarantine; /* the latter were freed, while memory is checked */
+    struct ob_list spare[OB_HEAP_CLASSES], quarantine;
     size_t used, quarantined;
+    CUdeviceptr open; /* where the next small piece is cut */
+    size_t open_room;
 };
 
 struct CUctx_st {
@@ -95,7 +101,6 @@ CUresult ob_context_status(CUcontext context);
 /* These free what a context owns, once its streams are idle. */
 void ob_context_unload_modules(CUcontext context);
 void ob_context_free_memory(CUcontext context);
-void ob_context_free_heap(CUcontext context);
 
 static inline void *ob_host_address(CUdeviceptr address)
 {

@@ -5,6 +5,7 @@
 #include "portable/family.h"
 
 #include "portable/backend.h"
+#include "portable/heap.h"
 #include "portable/service.h"
 #include "ptx/device_runtime.h"
 

@@ -241,7 +241,7 @@ CUresult cuOccupancyMaxPotentialBlockSize(int *minGridSize, int *blockSize, CUfu
         size_t shared_size =
             blockSizeToDynamicSMemSize ? blockSizeToDynamicSMemSize(size) : dynamicSMemSize;
         *minGridSize = (int)(ob_function_occupancy(func, (size_t)size, shared_size) *
-                             device_of(func)->processors);
+                             device_of(func)->multiprocessors);
         *blockSize = *minGridSize ? size : 0;
     }
     return CUDA_SUCCESS;

@@ -21,18 +21,18 @@ static void close_context(CUcontext context)
     clReleaseContext(context->opencl);
 }
 
-static uint64_t allocate(struct ob_device *device, size_t size, size_t align)
+static bool back(struct ob_device *device, uint64_t start, size_t size)
 {
     (void)device;
-    void *memory = aligned_alloc(align, size);
-    ob_block_advise(memory, size);
-    return (uintptr_t)memory;
+    if (size > OB_HUGE_PAGE_BYTES)
+        madvise(ob_host_address(start), size, MADV_HUGEPAGE);
+    return !mprotect(ob_host_address(start), size, PROT_READ | PROT_WRITE);
 }
 
-static void release(struct ob_device *device, uint64_t start, size_t size)
+/* The memory goes with the addresses. */
+static void unback(struct ob_device *device, uint64_t start, size_t size)
 {
-    (void)device, (void)size;
-    free(ob_host_address(start));
+    (void)device, (void)start, (void)size;
 }
 
 /* Kernels see all of the host's memory as it is. */
@@ -127,8 +127,8 @@ static cl_int fill(struct ob_side to, struct ob_extent extent, uint32_t pattern)
 const struct ob_backend ob_host_backend = {
     .open = open_context,
     .close = close_context,
-    .allocate = allocate,
-    .free = release,
+    .back = back,
+    .unback = unback,
     .share = share,
     .end_sharing = end_sharing,
     .share_align = 1,
@@ -140,4 +140,5 @@ const struct ob_backend ob_host_backend = {
     .fill = fill,
     .launch = ob_host_launch,
     .finish = ob_host_finish,
+    .rehearse = ob_host_rehearse,
 };

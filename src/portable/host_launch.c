@@ -60,7 +60,7 @@ static void describe(struct ob_queued_launch *launch, size_t workers)
         .blocks_at_once = blocks_at_once(launch, processors),
         .grid = {g->grid[0], g->grid[1], g->grid[2]},
         .dynamic_shared_size = g->dynamic_shared_size,
-        .processor_count = processors,
+        .processor_count = module->context->device->multiprocessors,
         .parameters = (uintptr_t)launch->parameters,
         .data = module->data,
         .outcome = (uintptr_t)&module->context->outcome,
@@ -96,4 +96,24 @@ cl_int ob_host_finish(CUstream stream)
 {
     cl_command_queue queue = ob_stream_launcher(stream)->queue;
     return queue ? clFinish(queue) : CL_SUCCESS;
+}
+
+cl_int ob_host_rehearse(CUcontext context, const struct ob_variant *variant)
+{
+    uint32_t outcome = OB_OUTCOME_TRAPPED;
+    struct ob_launch launch = {.outcome = (uintptr_t)&outcome};
+    cl_ulong address = (uintptr_t)&launch;
+    size_t one = 1;
+    cl_int failure;
+    cl_command_queue queue =
+        clCreateCommandQueue(context->opencl, context->device->id, 0, &failure);
+    if (failure)
+        return failure;
+    failure = clSetKernelArg(variant->kernel, 0, sizeof(address), &address);
+    if (!failure)
+        failure =
+            clEnqueueNDRangeKernel(queue, variant->kernel, 1, NULL, &one, &one, 0, NULL, NULL);
+    clFinish(queue);
+    clReleaseCommandQueue(queue);
+    return failure;
 }

@@ -91,7 +91,7 @@ static CUresult copy_parameters(char *to, const struct ob_function *source, void
 static uint64_t capacity(CUfunction function, const struct ob_geometry *g)
 {
     return ob_function_occupancy(function, ob_volume(g->block), g->dynamic_shared_size) *
-           function->module->context->device->processors;
+           function->module->context->device->multiprocessors;
 }
 
 CUresult ob_launch_create(CUfunction function, const struct ob_geometry *g,

@@ -47,6 +47,7 @@ void ob_launch_start(struct ob_queued_launch *launch, CUstream stream);
 cl_int ob_host_launch(struct ob_queued_launch *launch, const struct ob_variant *variant,
                       CUstream stream);
 cl_int ob_host_finish(CUstream stream);
+cl_int ob_host_rehearse(CUcontext context, const struct ob_variant *variant);
 
 /* arena_launch.c */
 cl_int ob_device_arena_launch(struct ob_queued_launch *launch, const struct ob_variant *variant,

@@ -118,6 +118,22 @@ CUresult outboard_memcheck_allocate(CUdeviceptr address, size_t size)
     return ob_ledger_add(entry) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
+CUresult outboard_memcheck_next(CUdeviceptr *address, size_t *size, bool *is_freed)
+{
+    pthread_mutex_lock(&lock);
+    size_t index = count_up_to(*address);
+    while (index < count() && entries()[index].is_from_kernel)
+        index++;
+    bool exists = index < count();
+    if (exists) {
+        *address = entries()[index].span.start;
+        *size = entries()[index].span.size;
+        *is_freed = entries()[index].freed_from != OB_NEVER_FREED;
+    }
+    pthread_mutex_unlock(&lock);
+    return exists ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
 CUresult outboard_memcheck_free(CUdeviceptr address)
 {
     return ob_ledger_free(address, false) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;

@@ -1,11 +1,36 @@
 /* Allocating device memory and pinned memory. */
 #include "portable/backend.h"
+#include "portable/ledger.h"
+#include "portable/private.h"
 #include "portable/region.h"
+#include "portable/space.h"
 #include "portable/stream.h"
 
 #include <stdlib.h>
 
 #define PAGE_ALIGN 4096
+/* While memory is checked: more than memcheck.c takes for a variable's neighbourhood. */
+#define RED_ZONE (16 * OB_KIB)
+
+static _Thread_local CUdeviceptr next_place;
+
+CUresult outboard_place_next(CUdeviceptr address)
+{
+    next_place = address;
+    return CUDA_SUCCESS;
+}
+
+bool ob_memory_is_placed(void)
+{
+    return next_place;
+}
+
+/* Whether a program can learn its address, and store it. */
+static bool is_lasting(enum ob_region_kind kind)
+{
+    return kind == OB_REGION_ALLOCATED || kind == OB_REGION_MODULE || kind == OB_REGION_HEAP ||
+           kind == OB_REGION_TEXTURE;
+}
 
 static bool is_in_host(enum ob_region_kind kind)
 {
@@ -31,11 +56,19 @@ static uint64_t allocate_in_host(struct ob_device *sharer, size_t size, size_t a
     return 0;
 }
 
-static uint64_t allocate_in_device(struct ob_device *device, size_t size, size_t align)
+static uint64_t allocate_in_device(struct ob_device *device, enum ob_region_kind kind, size_t size,
+                                   size_t align)
 {
     if (!ob_device_claim(device, size))
         return 0;
-    uint64_t start = device->backend->allocate(device, ob_round_up(size, align), align);
+    size_t room = ob_round_up(size, align);
+    uint64_t start;
+    if (next_place && is_lasting(kind))
+        start = next_place % align ? 0 : ob_space_allocate_at(device, next_place, room);
+    else if (kind != OB_REGION_HEAP && ob_ledger_is_open())
+        start = ob_space_allocate(device, room + RED_ZONE, align, is_lasting(kind));
+    else
+        start = ob_space_allocate(device, room, align, is_lasting(kind));
     if (!start)
         ob_device_unclaim(device, size);
     return start;
@@ -47,7 +80,7 @@ static CUresult allocate(CUcontext context, enum ob_region_kind kind, struct ob_
     struct ob_region region = {0, size, kind, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, context, device};
     if (size <= context->device->memory)
         region.start = is_in_host(kind) ? allocate_in_host(device, size, align)
-                                        : allocate_in_device(device, size, align);
+                                        : allocate_in_device(device, kind, size, align);
     if (!region.start)
         return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult status = ob_region_add(region);
@@ -72,7 +105,7 @@ void ob_memory_free(struct ob_region region)
             device->backend->end_sharing(device, region.start, region.size);
         free(ob_host_address(region.start));
     } else if (device) {
-        device->backend->free(device, region.start, region.size);
+        ob_space_free(region.start);
         ob_device_unclaim(device, region.size);
     }
 }

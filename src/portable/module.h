@@ -8,6 +8,7 @@
 
 /* A kernel compiled for one size of block. */
 struct ob_variant {
+    uint32_t block_size[3];
     cl_program program;
     cl_kernel kernel;
     enum ob_emitter_kind emitter;

@@ -1,12 +1,9 @@
 #include "portable/paging.h"
 
-#include "portable/backend.h"
-
+#include <pthread.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #define FIRST_FREE_LEAF (1 + OB_ROOT_SIZE / OB_LEAF_SIZE)
-#define MAX_SMALL_PIECE (OB_PAGE_SIZE / 4)
 
 struct ob_paging {
     pthread_mutex_t lock; /* guards all of it */
@@ -14,22 +11,20 @@ struct ob_paging {
     uint16_t leaf_count;
     size_t changed_start, changed_end; /* indices in the table */
 
-    uint64_t open_page; /* the one from which small pieces are cut, or 0 */
-    size_t open_used;
-
     size_t free_count, lowest_free, frame_end;
-    uint32_t users[]; /* by frame: how many pieces it holds */
+    bool is_taken[]; /* by frame */
 };
 
 struct ob_paging *ob_paging_create(size_t frame_limit)
 {
-    struct ob_paging *paging = calloc(1, sizeof(*paging) + frame_limit * sizeof(uint32_t));
+    struct ob_paging *paging = calloc(1, sizeof(*paging) + frame_limit * sizeof(bool));
     if (!paging)
         return NULL;
     pthread_mutex_init(&paging->lock, NULL);
     paging->leaf_count = FIRST_FREE_LEAF;
     paging->free_count = frame_limit - 1;
-    paging->users[0] = paging->lowest_free = paging->frame_end = 1;
+    paging->is_taken[0] = true;
+    paging->lowest_free = paging->frame_end = 1;
     return paging;
 }
 
@@ -41,9 +36,9 @@ static size_t pages_for(size_t size)
 /* The lowest, so that the arena stays small. There must be one. */
 static uint16_t take_frame(struct ob_paging *paging)
 {
-    while (paging->users[paging->lowest_free])
+    while (paging->is_taken[paging->lowest_free])
         paging->lowest_free++;
-    paging->users[paging->lowest_free] = 1;
+    paging->is_taken[paging->lowest_free] = true;
     paging->frame_end = OB_MAX(paging->frame_end, paging->lowest_free + 1);
     paging->free_count--;
     return (uint16_t)paging->lowest_free;
@@ -51,10 +46,10 @@ static uint16_t take_frame(struct ob_paging *paging)
 
 static void give_frame(struct ob_paging *paging, uint16_t frame)
 {
-    paging->users[frame] = 0;
+    paging->is_taken[frame] = false;
     paging->free_count++;
     paging->lowest_free = OB_MIN(paging->lowest_free, frame);
-    while (!paging->users[paging->frame_end - 1])
+    while (!paging->is_taken[paging->frame_end - 1])
         paging->frame_end--;
 }
 
@@ -116,26 +111,13 @@ bool ob_paging_map(struct ob_paging *paging, uint64_t start, const uint16_t *fra
     return fits;
 }
 
-static bool back_locked(struct ob_paging *paging, uint64_t start, size_t count)
+bool ob_paging_back(struct ob_paging *paging, uint64_t start, size_t size)
 {
+    size_t count = pages_for(size);
+    pthread_mutex_lock(&paging->lock);
     bool fits = count <= paging->free_count && add_leaves(paging, OB_PAGE_OF(start), count);
     for (size_t i = 0; fits && i < count; i++)
         set_frame(paging, OB_PAGE_OF(start) + i, take_frame(paging));
-    return fits;
-}
-
-static void unback_locked(struct ob_paging *paging, uint64_t start, size_t count)
-{
-    for (uint64_t page = OB_PAGE_OF(start); count--; page++) {
-        give_frame(paging, frame_of(paging, page));
-        set_frame(paging, page, 0);
-    }
-}
-
-bool ob_paging_back(struct ob_paging *paging, uint64_t start, size_t size)
-{
-    pthread_mutex_lock(&paging->lock);
-    bool fits = back_locked(paging, start, pages_for(size));
     pthread_mutex_unlock(&paging->lock);
     return fits;
 }
@@ -143,54 +125,9 @@ bool ob_paging_back(struct ob_paging *paging, uint64_t start, size_t size)
 void ob_paging_unback(struct ob_paging *paging, uint64_t start, size_t size)
 {
     pthread_mutex_lock(&paging->lock);
-    unback_locked(paging, start, pages_for(size));
-    pthread_mutex_unlock(&paging->lock);
-}
-
-static uint64_t allocate_pages(struct ob_paging *paging, size_t count, size_t align)
-{
-    uint64_t start = ob_addresses_reserve(0, count * OB_PAGE_SIZE, OB_MAX(align, OB_PAGE_SIZE));
-    if (!start || back_locked(paging, start, count))
-        return start;
-    munmap(ob_host_address(start), count * OB_PAGE_SIZE);
-    return 0;
-}
-
-/* A page is not used again until all its pieces are free. */
-static uint64_t allocate_piece(struct ob_paging *paging, size_t size, size_t align)
-{
-    size_t offset = ob_round_up(paging->open_used, align);
-    if (paging->open_page && offset + size <= OB_PAGE_SIZE) {
-        paging->users[frame_of(paging, OB_PAGE_OF(paging->open_page))]++;
-    } else {
-        paging->open_page = allocate_pages(paging, 1, align);
-        offset = 0;
-    }
-    paging->open_used = offset + size;
-    return paging->open_page + offset;
-}
-
-uint64_t ob_paging_allocate(struct ob_paging *paging, size_t size, size_t align)
-{
-    pthread_mutex_lock(&paging->lock);
-    uint64_t start = OB_MAX(size, align) <= MAX_SMALL_PIECE
-                         ? allocate_piece(paging, size, align)
-                         : allocate_pages(paging, pages_for(size), align);
-    pthread_mutex_unlock(&paging->lock);
-    return start;
-}
-
-void ob_paging_free(struct ob_paging *paging, uint64_t start, size_t size)
-{
-    start -= start % OB_PAGE_SIZE;
-    pthread_mutex_lock(&paging->lock);
-    uint32_t *users = &paging->users[frame_of(paging, OB_PAGE_OF(start))];
-    if (*users > 1) {
-        --*users;
-    } else {
-        unback_locked(paging, start, pages_for(size));
-        munmap(ob_host_address(start), pages_for(size) * OB_PAGE_SIZE);
-        paging->open_page = paging->open_page == start ? 0 : paging->open_page;
+    for (uint64_t page = OB_PAGE_OF(start), count = pages_for(size); count--; page++) {
+        give_frame(paging, frame_of(paging, page));
+        set_frame(paging, page, 0);
     }
     pthread_mutex_unlock(&paging->lock);
 }

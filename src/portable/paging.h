@@ -22,9 +22,6 @@ void ob_paging_give(struct ob_paging *paging, uint16_t *frames, size_t count);
 /* Null frames unmap the pages. False if the table is full. */
 bool ob_paging_map(struct ob_paging *paging, uint64_t start, const uint16_t *frames, size_t count);
 
-/* Memory at new addresses, or 0. Small pieces share pages. */
-uint64_t ob_paging_allocate(struct ob_paging *paging, size_t size, size_t align);
-void ob_paging_free(struct ob_paging *paging, uint64_t start, size_t size);
 /* Frames of their own for addresses that the caller has. */
 bool ob_paging_back(struct ob_paging *paging, uint64_t start, size_t size);
 void ob_paging_unback(struct ob_paging *paging, uint64_t start, size_t size);

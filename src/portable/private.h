@@ -2,6 +2,9 @@
 #ifndef OB_PORTABLE_PRIVATE_H
 #define OB_PORTABLE_PRIVATE_H
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #pragma GCC visibility push(default)
 #include <cuda.h>
 
@@ -12,6 +15,36 @@ CUresult outboard_memcheck_start(void);
 CUresult outboard_memcheck_allocate(CUdeviceptr address, size_t size);
 /* It counts as freed for the kernels that are launched from now on. */
 CUresult outboard_memcheck_free(CUdeviceptr address);
+/* The first such allocation beyond *address, or CUDA_ERROR_NOT_FOUND. */
+CUresult outboard_memcheck_next(CUdeviceptr *address, size_t *size, bool *is_freed);
+
+/* The rest is for moving a session from one process's driver to another's. */
+
+/* Until it is called with 0, what this thread creates lies at that address, or fails for lack of
+ * memory: a module's variables, a texture or surface, or memory from cuMemAlloc(). */
+CUresult outboard_place_next(CUdeviceptr address);
+/* Where all its variables lie. Two drivers give the same `layout` if they agree on the place of
+ * each variable among those, and on the address of each function. */
+CUresult outboard_module_describe(CUmodule module, CUdeviceptr *data, size_t *size,
+                                  uint64_t *layout);
+/* The sizes of block for which it has been compiled. *count is the room, and then how many. It
+ * gives none rather than wait for the compiler. */
+CUresult outboard_function_list_blocks(CUfunction function, uint32_t (*blocks)[3], size_t *count);
+/* Does all the work that a first launch with such blocks would need. */
+CUresult outboard_function_compile(CUfunction function, const uint32_t block[3]);
+
+/* The heap of kernels' malloc() is some parts of the current context's memory, whose bytes are all
+ * its state. This gives the first part beyond *address, or CUDA_ERROR_NOT_FOUND. */
+CUresult outboard_heap_next(CUdeviceptr *address, size_t *size);
+CUresult outboard_heap_add(CUdeviceptr address, size_t size);
+/* Once all parts have been added and filled. */
+CUresult outboard_heap_resume(void);
+
+/* The time that kernels read. */
+CUresult outboard_clock_get(uint64_t *nanoseconds);
+CUresult outboard_clock_set(uint64_t nanoseconds);
+/* The device behaves as if it had that many. Only a CPU can have more than it really has. */
+CUresult outboard_multiprocessors_set(CUdevice device, unsigned count);
 #pragma GCC visibility pop
 
 #endif

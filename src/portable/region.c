@@ -69,6 +69,17 @@ struct ob_region ob_region_find(uint64_t address)
     return found;
 }
 
+struct ob_region ob_region_next(uint64_t address, enum ob_region_kind kind, CUcontext context)
+{
+    struct ob_region found = {0};
+    pthread_mutex_lock(&lock);
+    for (size_t index = search(address); at(index) && !found.kind; index++)
+        if (at(index)->start > address && at(index)->kind == kind && at(index)->owner == context)
+            found = *at(index);
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
 struct ob_region ob_region_remove(uint64_t start, enum ob_region_kind kind)
 {
     struct ob_region found = {0};

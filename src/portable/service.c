@@ -4,23 +4,22 @@
 #include "base/file.h"
 #include "portable/family.h"
 #include "portable/fault.h"
+#include "portable/heap.h"
 #include "portable/ledger.h"
 #include "portable/memcheck.h"
 #include "portable/module.h"
+#include "portable/private.h"
 
 #include <sched.h>
-#include <stdalign.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#define MAX_QUARANTINED (32 * OB_MIB)
+static _Atomic uint64_t clock_offset;
 
-struct piece {
-    struct ob_list link;
-    size_t size;
-    alignas(16) char memory[];
-};
+static uint64_t read_clock(void)
+{
+    return (uint64_t)ob_now() + clock_offset;
+}
 
 /* In one write, so that the lines of different threads do not mix. */
 static void write_and_free(int fd, struct ob_buf *text)
@@ -60,71 +59,22 @@ static void report_overflow(CUcontext context, const struct ob_request *request)
     ob_fault_report(request, OB_OUTCOME_BAD_ADDRESS, "stack overflow", advice);
 }
 
-/* Even an empty piece must be known, to be freed. */
-static struct ob_entry entry_for(const struct piece *piece, size_t size)
-{
-    return (struct ob_entry){{(uintptr_t)piece->memory, OB_MAX(size, 1)}, OB_NEVER_FREED, true};
-}
-
-void *ob_heap_allocate(CUcontext context, size_t size, size_t limit)
-{
-    struct ob_heap *heap = &context->heap;
-    limit = OB_MIN(limit, context->device->memory);
-    struct piece *piece = NULL;
-
-    pthread_mutex_lock(&heap->lock);
-    if (size <= limit && heap->used <= limit - size)
-        piece = malloc(sizeof(*piece) + size);
-    if (piece && ob_ledger_is_open() && !ob_ledger_add(entry_for(piece, size))) {
-        free(piece);
-        piece = NULL;
-    }
-    if (piece) {
-        piece->size = size;
-        heap->used += size;
-        ob_list_append(&heap->pieces, &piece->link);
-    }
-    pthread_mutex_unlock(&heap->lock);
-    return piece ? piece->memory : NULL;
-}
-
-static void shrink_quarantine(struct ob_heap *heap, size_t limit)
-{
-    while (heap->quarantined > limit) {
-        struct piece *piece = OB_CONTAINER_OF(ob_list_pop(&heap->quarantine), struct piece, link);
-        heap->quarantined -= sizeof(*piece) + piece->size;
-        free(piece);
-    }
-}
-
-/* While memory is checked, a piece is kept from reuse for a while, so that a stale pointer shows.
- */
-static void release(struct ob_heap *heap, struct piece *piece)
-{
-    pthread_mutex_lock(&heap->lock);
-    heap->used -= piece->size;
-    heap->quarantined += sizeof(*piece) + piece->size;
-    ob_list_remove(&piece->link);
-    ob_list_append(&heap->quarantine, &piece->link);
-    shrink_quarantine(heap, ob_ledger_is_open() ? MAX_QUARANTINED : 0);
-    pthread_mutex_unlock(&heap->lock);
-}
-
 void ob_heap_free(const struct ob_request *request, void *memory)
 {
     if (memory && (!ob_ledger_is_open() || ob_memcheck_free(request, (uintptr_t)memory)))
-        release(&ob_request_launch(request)->function->module->context->heap,
-                OB_CONTAINER_OF(memory, struct piece, memory));
+        ob_heap_release(ob_request_launch(request)->function->module->context, memory);
 }
 
-void ob_context_free_heap(CUcontext context)
+CUresult outboard_clock_get(uint64_t *nanoseconds)
 {
-    OB_LIST_FOR_EACH (node, &context->heap.pieces) {
-        struct piece *piece = OB_CONTAINER_OF(node, struct piece, link);
-        ob_ledger_free((uintptr_t)piece->memory, true);
-        release(&context->heap, piece);
-    }
-    shrink_quarantine(&context->heap, 0);
+    *nanoseconds = read_clock();
+    return CUDA_SUCCESS;
+}
+
+CUresult outboard_clock_set(uint64_t nanoseconds)
+{
+    clock_offset = nanoseconds - (uint64_t)ob_now();
+    return CUDA_SUCCESS;
 }
 
 uint64_t ob_serve_kernel(const struct ob_request *request)
@@ -153,7 +103,7 @@ uint64_t ob_serve_kernel(const struct ob_request *request)
     case OB_SERVICE_YIELD:
         return (uint64_t)sched_yield();
     case OB_SERVICE_CLOCK:
-        return (uint64_t)ob_now();
+        return read_clock();
     default:
         return ob_family_serve(request);
     }

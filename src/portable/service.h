@@ -8,8 +8,7 @@
 
 /* Called on OpenCL's threads. The request's owner is the struct ob_queued_launch. */
 uint64_t ob_serve_kernel(const struct ob_request *request);
-/* A kernel's malloc and free. Null if the heap would then hold more than `limit`. */
-void *ob_heap_allocate(CUcontext context, size_t size, size_t limit);
+/* A kernel's free(). */
 void ob_heap_free(const struct ob_request *request, void *memory);
 
 /* As CUDA's vprintf(): each argument lies at the next multiple of its size, and is 0 if that is

@@ -191,8 +191,10 @@ CUresult cuTexObjectCreate(CUtexObject *pTexObject, const CUDA_RESOURCE_DESC *pR
         ob_log(OB_LOG_WARNING, "a compressed view of an array is not supported on this device");
         return CUDA_ERROR_NOT_SUPPORTED;
     }
-    if (!shape && !ob_region_allows(pResDesc->res.linear.devPtr, ob_resource_reach(pResDesc),
-                                    CU_MEM_ACCESS_FLAGS_PROT_READ))
+    /* One that is being reproduced may have outlived its memory. */
+    if (!shape && !ob_memory_is_placed() &&
+        !ob_region_allows(pResDesc->res.linear.devPtr, ob_resource_reach(pResDesc),
+                          CU_MEM_ACCESS_FLAGS_PROT_READ))
         return CUDA_ERROR_INVALID_VALUE;
 
     struct draft draft = {0};

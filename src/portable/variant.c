@@ -98,6 +98,7 @@ static int compile(struct ob_variant *variant, CUfunction function, const uint32
         ob_log(OB_LOG_DEBUG, "the %s emitter is needed, because %s: %s",
                ob_emitter_name(program.emitter), program.objection.reason,
                function->source->name->text);
+    memcpy(variant->block_size, block_size, sizeof(variant->block_size));
     variant->emitter = program.emitter;
     variant->scratch_size = program.scratch_size;
     variant->needs = program.needs;

@@ -42,7 +42,7 @@ static void emit_special_value(struct ob_emitter *e, const struct ob_instruction
         [OB_BLOCK_INDEX] = "block->index[%u]",
         [OB_GRID_SIZE] = "block->launch->grid[%u]",
         [OB_WARP] = "warp",
-        [OB_PROCESSOR] = "block->processor",
+        [OB_PROCESSOR] = "(block->processor % block->launch->processor_count)",
         [OB_PROCESSOR_COUNT] = "block->launch->processor_count",
         [OB_DYNAMIC_SHARED_OFFSET] = "DYNAMIC_SHARED_OFFSET",
         [OB_DYNAMIC_SHARED_SIZE] = "block->launch->dynamic_shared_size",

@@ -144,7 +144,7 @@ INLINE u32 take_turns(struct block *block, global struct warp *warp, u32 number,
 #define GRID_SIZE(axis) block->launch->grid[axis]
 #define LANE_INDEX (thread % 32)
 #define WARP_INDEX (thread / 32)
-#define PROCESSOR block->processor
+#define PROCESSOR (block->processor % PROCESSOR_COUNT)
 #define PROCESSOR_COUNT block->launch->processor_count
 #define DYNAMIC_SHARED_SIZE block->launch->dynamic_shared_size
 #define TALLY_TRUE block->tally[1]
