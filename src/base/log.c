@@ -1,5 +1,7 @@
 #include "base/log.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -21,10 +23,7 @@ static void write_line(const char *format, va_list args)
     size_t start = strlen(line);
     vsnprintf(line + start, sizeof(line) - start, format, args);
 
-    size_t size = start;
-    for (; line[size]; size++)
-        if ((unsigned char)line[size] < ' ' || line[size] == '\x7f')
-            line[size] = '?';
+    size_t size = strlen(ob_text_tame(line));
     line[size++] = '\n';
     while (write(log_fd, line, size) < 0 && errno == EINTR)
         continue;

@@ -91,20 +91,30 @@ static int check_refusal(const struct ob_message *answer, struct ob_error *error
     }
 }
 
-int ob_gateway_login(const struct ob_server *server, const char *program, struct ob_parcel *welcome,
-                     struct ob_error *error)
+int ob_gateway_call(const struct ob_server *server, const struct ob_message *request,
+                    int64_t patience, enum ob_message_type expected, struct ob_parcel *answer,
+                    struct ob_error *error)
+{
+    int status = call(server, request, patience, expected, answer, error);
+    if (!status)
+        status = check_refusal(&answer->message, error);
+    if (status)
+        ob_parcel_fini(answer);
+    return status;
+}
+
+int ob_gateway_login(const struct ob_server *server, const char *program, const uint8_t *continues,
+                     struct ob_parcel *welcome, struct ob_error *error)
 {
     int64_t started = ob_now();
-    const struct ob_message *login =
-        OB_LOGIN(.oldest_version = 1, .newest_version = OB_PROTOCOL_VERSION,
-                 .credentials = {server->user, server->token},
-                 .lease_ms = (uint32_t)(ob_lease_wanted(server) / OB_MILLISECOND),
-                 .program = program);
-    int status = call(server, login, LOGIN_TIME, OB_MSG_WELCOME, welcome, error);
-    if (!status)
-        status = check_refusal(&welcome->message, error);
-    if (status)
-        ob_parcel_fini(welcome);
+    struct ob_message login =
+        *OB_LOGIN(.oldest_version = 1, .newest_version = OB_PROTOCOL_VERSION,
+                  .credentials = {server->user, server->token},
+                  .lease_ms = (uint32_t)(ob_lease_wanted(server) / OB_MILLISECOND),
+                  .program = program);
+    if (continues)
+        memcpy(login.login.continues, continues, OB_LABEL_BYTES);
+    int status = ob_gateway_call(server, &login, LOGIN_TIME, OB_MSG_WELCOME, welcome, error);
     ob_stats_count_wait("(logging in)", ROUND_TRIPS, started);
     return status;
 }
@@ -136,9 +146,7 @@ int ob_gateway_end(const struct ob_server *server, const uint8_t session[OB_SESS
     struct ob_message end = *OB_SESSION_END(.credentials = {server->user, server->token});
     memcpy(end.session_end.session, session, OB_SESSION_ID_BYTES);
     struct ob_parcel answer;
-    int status = call(server, &end, REACH_TIME, OB_MSG_SESSION_STATE, &answer, error);
-    if (!status)
-        status = check_refusal(&answer.message, error);
+    int status = ob_gateway_call(server, &end, REACH_TIME, OB_MSG_SESSION_STATE, &answer, error);
     ob_parcel_fini(&answer);
     return status;
 }

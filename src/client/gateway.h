@@ -8,9 +8,15 @@
 
 /* Starts a session, which ob_session_open() must take up within a minute. `program` names us to
  * the operator. On success the caller owns *welcome, whose message is a `welcome`. A server that
- * cannot be reached fails within four seconds. */
-int ob_gateway_login(const struct ob_server *server, const char *program, struct ob_parcel *welcome,
-                     struct ob_error *error);
+ * cannot be reached fails within four seconds. `continues` is null, or the id of a session that is
+ * moving here, whose label the new one takes. */
+int ob_gateway_login(const struct ob_server *server, const char *program, const uint8_t *continues,
+                     struct ob_parcel *welcome, struct ob_error *error);
+
+/* Any call. A refusal is an error. On success the caller owns *answer, of the `expected` type. */
+int ob_gateway_call(const struct ob_server *server, const struct ob_message *request,
+                    int64_t patience, enum ob_message_type expected, struct ob_parcel *answer,
+                    struct ob_error *error);
 
 /* On success, *fate is an enum ob_fate, and unless the session runs, *error says why it ended. */
 int ob_gateway_query(const struct ob_server *server, const uint8_t session[OB_SESSION_ID_BYTES],

@@ -25,8 +25,8 @@ void ob_server_report(enum ob_log_level level, const struct ob_server *server,
 static int log_in(const struct ob_server *server, const char *program, struct ob_parcel *welcome,
                   struct ob_error *error)
 {
-    return ob_gateway_login(server, program ? program : program_invocation_short_name, welcome,
-                            error);
+    return ob_gateway_login(server, program ? program : program_invocation_short_name, NULL,
+                            welcome, error);
 }
 
 static int open_or_discard(const struct ob_server *server, struct ob_parcel *welcome,

@@ -1,7 +1,10 @@
 #include "gateway/calls.h"
 
 #include "base/log.h"
+#include "base/text.h"
+#include "gateway/roster.h"
 #include "gateway/users.h"
+#include "gateway/workers.h"
 
 #include <stdio.h>
 
@@ -29,7 +32,7 @@ static void fail(const struct call *call, const struct ob_error *error)
 static bool admit(const struct call *call, const struct ob_rec_credentials *credentials)
 {
     struct ob_error error;
-    int status = ob_user_authenticate(call->calls->store, credentials, &error);
+    int status = ob_user_authenticate(call->calls->state->store, credentials, &error);
     if (status == OB_ERR_DENIED) {
         ob_log(OB_LOG_INFO, "refused '%.64s' from %s: unknown user or token", credentials->user,
                call->peer);
@@ -58,10 +61,13 @@ static void log_in(const struct call *call, const struct ob_msg_login *login)
 
     char program[PROGRAM_NAME_BYTES];
     snprintf(program, sizeof(program), "%s", login->program);
+    ob_text_tame(program);
+    static const uint8_t no_label[OB_LABEL_BYTES];
     struct ob_session_request request = {
         .user = login->credentials.user,
         .program = program,
         .peer = call->peer,
+        .label = memcmp(login->continues, no_label, OB_LABEL_BYTES) ? login->continues : NULL,
         .version = version,
         .lease_ms = OB_MIN(login->lease_ms, call->calls->config->max_lease_ms),
         .cache_bytes = call->calls->config->cache_bytes,
@@ -69,16 +75,24 @@ static void log_in(const struct call *call, const struct ob_msg_login *login)
     ob_sessions_start(call->calls->sessions, &request, call->reply);
 }
 
-/* Another user's session looks like one that never was. */
+/* Another user's session looks like one that never was. A null `user` owns them all. */
 static int find_own(const struct call *call, const char *user, const uint8_t *id,
                     struct ob_arena *arena, struct ob_session_record **record,
                     struct ob_error *error)
 {
     ob_sessions_refresh(call->calls->sessions, id);
-    int status = ob_store_find_session(call->calls->store, id, arena, record, error);
-    if (status || (*record && strcmp((*record)->user, user) != 0))
+    int status = ob_store_find_session(call->calls->state->store, id, arena, record, error);
+    if (status || (*record && user && strcmp((*record)->user, user) != 0))
         *record = NULL;
     return status;
+}
+
+/* A client ends the log-ins that it did not need, and the sessions of processes that died. */
+static enum ob_end end_by_client(const struct call *call, const uint8_t *id)
+{
+    struct ob_figures figures;
+    ob_workers_read_figures(call->calls->state->path, id, &figures);
+    return figures.connections ? OB_END_LEFT : OB_END_ABANDONED;
 }
 
 static void report(const struct call *call, const struct ob_rec_credentials *credentials,
@@ -92,7 +106,7 @@ static void report(const struct call *call, const struct ob_rec_credentials *cre
     struct ob_session_record *record;
     int status = find_own(call, credentials->user, id, &arena, &record, &error);
     if (record && end_it) {
-        ob_sessions_end(call->calls->sessions, id, "its user ended it");
+        ob_sessions_end(call->calls->sessions, id, end_by_client(call, id), "its user ended it");
         status = find_own(call, credentials->user, id, &arena, &record, &error);
     }
     if (status)
@@ -103,6 +117,68 @@ static void report(const struct call *call, const struct ob_rec_credentials *cre
             OB_SESSION_STATE(.fate = record ? record->fate : OB_FATE_ENDED,
                              .reason = record ? record->reason : "the server does not know it"));
     ob_arena_fini(&arena);
+}
+
+/* Sets *user to the only user whose sessions the caller may see, or to null for everyone's. False
+ * if the call has been refused. */
+static bool admit_observer(const struct call *call, const struct ob_rec_credentials *credentials,
+                           const char **user)
+{
+    if (!admit(call, credentials))
+        return false;
+    struct ob_error error;
+    int status = ob_store_check_admin(call->calls->state->store, credentials->user, &error);
+    *user = status ? credentials->user : NULL;
+    if (!status || status == OB_ERR_DENIED)
+        return true;
+    fail(call, &error);
+    return false;
+}
+
+static void list_sessions(const struct call *call, const struct ob_msg_session_list *request)
+{
+    const char *user;
+    if (!admit_observer(call, &request->credentials, &user))
+        return;
+    struct ob_error error;
+    struct ob_arena arena = {0};
+    struct ob_message roster = {.type = OB_MSG_SESSION_ROSTER};
+    if (ob_roster_list(call->calls->state, user, &arena, &roster.session_roster, &error))
+        fail(call, &error);
+    else
+        call->reply->send(call->reply, &roster);
+    ob_arena_fini(&arena);
+}
+
+/* Whether that session is running, and the caller is its owner or an administrator. If not, the
+ * call has been refused, in words that do not say which. */
+static bool find_running(const struct call *call, const struct ob_rec_credentials *credentials,
+                         const uint8_t *id)
+{
+    const char *user;
+    if (!admit_observer(call, credentials, &user))
+        return false;
+    struct ob_error error;
+    struct ob_arena arena = {0};
+    struct ob_session_record *record;
+    int status = find_own(call, user, id, &arena, &record, &error);
+    bool found = record && !record->ended;
+    if (status)
+        fail(call, &error);
+    else if (!found)
+        refuse(call, OB_REFUSAL_CAUSE_FAILURE, "no such session is running");
+    ob_arena_fini(&arena);
+    return found;
+}
+
+static void kill_session(const struct call *call, const struct ob_msg_session_kill *request)
+{
+    if (!find_running(call, &request->credentials, request->session))
+        return;
+    struct ob_error reason;
+    ob_error_set(&reason, "%s ended it with `outboard kill`", request->credentials.user);
+    ob_sessions_end(call->calls->sessions, request->session, OB_END_KILLED, reason.text);
+    call->reply->send(call->reply, OB_SESSION_STATE(.fate = OB_FATE_ENDED, .reason = reason.text));
 }
 
 bool ob_calls_answer(struct ob_calls *calls, const struct ob_message *message, const char *peer,
@@ -118,6 +194,12 @@ bool ob_calls_answer(struct ob_calls *calls, const struct ob_message *message, c
         return true;
     case OB_MSG_SESSION_END:
         report(&call, &message->session_end.credentials, message->session_end.session, true);
+        return true;
+    case OB_MSG_SESSION_LIST:
+        list_sessions(&call, &message->session_list);
+        return true;
+    case OB_MSG_SESSION_KILL:
+        kill_session(&call, &message->session_kill);
         return true;
     default:
         return false;

@@ -8,7 +8,7 @@
 /* What calls act on. All of it is borrowed. */
 struct ob_calls {
     const struct ob_config *config;
-    struct ob_store *store;
+    struct ob_state *state;
     struct ob_sessions *sessions;
 };
 

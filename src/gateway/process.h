@@ -13,7 +13,7 @@ struct ob_process {
     char birth[80]; /* the boot and the moment of its start, since pids are used again */
 };
 
-enum { OB_PROCESS_FDS = 5, OB_PROCESS_CANNOT_RUN = 127 };
+enum { OB_PROCESS_FDS = 6, OB_PROCESS_CANNOT_RUN = 127 };
 
 struct ob_process_plan {
     const char *program;

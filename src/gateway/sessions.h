@@ -2,21 +2,21 @@
 #ifndef OB_GATEWAY_SESSIONS_H
 #define OB_GATEWAY_SESSIONS_H
 
-#include "gateway/loop.h"
+#include "gateway/channel.h"
 #include "gateway/state.h"
-#include "wire/message.h"
 
 struct ob_sessions;
 
-/* Somebody who waits for an answer. `send` is called exactly once, perhaps at once, and only
- * borrows the message. */
-struct ob_reply {
-    void (*send)(struct ob_reply *reply, const struct ob_message *answer);
+/* Since the gateway started. */
+struct ob_sessions_counts {
+    uint64_t logins, ends[OB_END_COUNT];
+    struct ob_parcel devices; /* the latest worker's `welcome`, with only its devices; or empty */
 };
 
 struct ob_session_request {
     /* With no user, the worker only reports its devices, and no session is recorded. */
     const char *user, *program, *peer;
+    const uint8_t *label; /* what its id starts with, or null */
     uint32_t version, lease_ms;
     uint64_t cache_bytes;
 };
@@ -33,8 +33,13 @@ void ob_sessions_start(struct ob_sessions *sessions, const struct ob_session_req
                        struct ob_reply *reply);
 /* Gives a copy of a client's socket to that session's worker, if there is one. */
 void ob_sessions_connect(struct ob_sessions *sessions, const uint8_t *id, int fd);
-/* Does nothing unless that session is running. */
-void ob_sessions_end(struct ob_sessions *sessions, const uint8_t *id, const char *reason);
+/* Does nothing unless that session is starting or running. */
+void ob_sessions_end(struct ob_sessions *sessions, const uint8_t *id, enum ob_end end,
+                     const char *reason);
+/* As ob_channel_ask(), of that session's worker. */
+void ob_sessions_ask(struct ob_sessions *sessions, const uint8_t *id,
+                     const struct ob_message *question, int64_t patience, struct ob_reply *reply);
+const struct ob_sessions_counts *ob_sessions_counts(const struct ob_sessions *sessions);
 
 /* Records the end of the workers that are our children. For SIGCHLD. */
 void ob_sessions_reap(struct ob_sessions *sessions);

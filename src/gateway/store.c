@@ -25,10 +25,33 @@ static const char *const migrations[] = {
     "CREATE TRIGGER note_login AFTER INSERT ON sessions BEGIN"
     "    UPDATE users SET last_login = new.started WHERE name = new.user; END;"
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);",
+
+    "ALTER TABLE sessions ADD COLUMN cause TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sessions ADD COLUMN devices TEXT;" /* null until it is settled */
+    "ALTER TABLE sessions ADD COLUMN cpu_ms INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sessions ADD COLUMN peak_memory INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sessions ADD COLUMN bytes_in INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sessions ADD COLUMN bytes_out INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE sessions ADD COLUMN resumes INTEGER NOT NULL DEFAULT 0;"
+    "CREATE INDEX sessions_unsettled ON sessions (started) WHERE devices IS NULL;"
+    "CREATE TABLE totals (user TEXT PRIMARY KEY, sessions INTEGER NOT NULL,"
+    "    seconds INTEGER NOT NULL, cpu_ms INTEGER NOT NULL, peak_memory INTEGER NOT NULL,"
+    "    bytes_in INTEGER NOT NULL, bytes_out INTEGER NOT NULL, resumes INTEGER NOT NULL);"
+    "CREATE TRIGGER add_to_totals AFTER UPDATE OF devices ON sessions BEGIN"
+    "    INSERT OR IGNORE INTO totals VALUES (new.user, 0, 0, 0, 0, 0, 0, 0);"
+    "    UPDATE totals SET sessions = sessions + 1,"
+    "        seconds = seconds + max(new.ended - new.started, 0), cpu_ms = cpu_ms + new.cpu_ms,"
+    "        peak_memory = max(peak_memory, new.peak_memory), bytes_in = bytes_in + new.bytes_in,"
+    "        bytes_out = bytes_out + new.bytes_out, resumes = resumes + new.resumes"
+    "    WHERE user = new.user; END;"
+    "UPDATE sessions SET devices = '' WHERE ended IS NOT NULL;",
 };
 
 #define NOW "CAST(strftime('%s') AS INTEGER)"
-#define SELECT_SESSIONS "SELECT id, user, program, peer, pid, birth, fate, reason FROM sessions "
+#define USAGE "cpu_ms, peak_memory, bytes_in, bytes_out, resumes"
+#define SELECT_SESSIONS                                                                 \
+    "SELECT id, user, program, peer, pid, birth, fate, reason, started, ended, cause, " \
+    "devices," USAGE " FROM sessions "
 
 /* One statement. Failure is sticky: bind and step freely, then check what finish() returns. */
 struct query {
@@ -252,6 +275,16 @@ int ob_store_check_token(struct ob_store *store, const char *user,
     return status || found ? status : deny(error);
 }
 
+int ob_store_check_admin(struct ob_store *store, const char *user, struct ob_error *error)
+{
+    struct query query = prepare(store, "SELECT 1 FROM users WHERE name = ? AND admin");
+    bind_text(&query, user);
+    bool found = next_row(&query);
+    int status = finish(&query, error);
+    return status || found ? status
+                           : ob_fail(error, OB_ERR_DENIED, "only an administrator may do that");
+}
+
 int ob_store_remove_user(struct ob_store *store, const char *user, struct ob_error *error)
 {
     struct query query = prepare(store, "DELETE FROM users WHERE name = ?");
@@ -310,15 +343,49 @@ static int forget_old_sessions(struct ob_store *store, struct ob_error *error)
 }
 
 int ob_store_end_session(struct ob_store *store, const uint8_t id[OB_SESSION_ID_BYTES],
-                         enum ob_fate fate, const char *reason, struct ob_error *error)
+                         enum ob_end end, const char *reason, struct ob_error *error)
 {
-    struct query query = prepare(store, "UPDATE sessions SET ended = " NOW ", fate = ?, reason = ? "
-                                        "WHERE id = ? AND ended IS NULL");
-    bind_number(&query, fate);
+    struct query query =
+        prepare(store, "UPDATE sessions SET ended = " NOW ", fate = ?, cause = ?, reason = ? "
+                       "WHERE id = ? AND ended IS NULL");
+    bind_number(&query, end == OB_END_CRASHED ? OB_FATE_FAULTED : OB_FATE_ENDED);
+    bind_text(&query, ob_end_name(end));
     bind_text(&query, reason);
+    bind_blob(&query, id, OB_SESSION_ID_BYTES);
+    return finish(&query, error);
+}
+
+int ob_store_settle_session(struct ob_store *store, const uint8_t id[OB_SESSION_ID_BYTES],
+                            const struct ob_usage *usage, const char *devices,
+                            struct ob_error *error)
+{
+    struct query query =
+        prepare(store, "UPDATE sessions SET (devices, " USAGE ") = (?, ?, ?, ?, ?, ?) "
+                       "WHERE id = ? AND ended IS NOT NULL AND devices IS NULL");
+    bind_text(&query, devices);
+    bind_number(&query, usage->cpu_ms);
+    bind_number(&query, usage->peak_memory);
+    bind_number(&query, usage->bytes_in);
+    bind_number(&query, usage->bytes_out);
+    bind_number(&query, usage->resumes);
     bind_blob(&query, id, OB_SESSION_ID_BYTES);
     int status = finish(&query, error);
     return status ? status : forget_old_sessions(store, error);
+}
+
+static struct ob_usage column_usage(struct query *query, int first)
+{
+    return (struct ob_usage){column_number(query, first), column_number(query, first + 1),
+                             column_number(query, first + 2), column_number(query, first + 3),
+                             column_number(query, first + 4)};
+}
+
+static enum ob_end column_end(struct query *query, int column)
+{
+    for (enum ob_end end = 0; end < OB_END_COUNT; end++)
+        if (strcmp(ob_end_name(end), column_text(query, column)) == 0)
+            return end;
+    return OB_END_UNKNOWN;
 }
 
 static int collect_sessions(struct query *query, struct ob_arena *arena,
@@ -337,6 +404,11 @@ static int collect_sessions(struct query *query, struct ob_arena *arena,
         snprintf(session->worker.birth, sizeof(session->worker.birth), "%s", column_text(query, 5));
         session->fate = (enum ob_fate)column_number(query, 6);
         session->reason = column_copy(query, 7, arena);
+        session->started = column_number(query, 8);
+        session->ended = column_number(query, 9);
+        session->end = column_end(query, 10);
+        session->devices = column_copy(query, 11, arena);
+        session->usage = column_usage(query, 12);
     }
     return finish(query, error);
 }
@@ -353,10 +425,45 @@ int ob_store_find_session(struct ob_store *store, const uint8_t id[OB_SESSION_ID
 int ob_store_list_running(struct ob_store *store, const char *user, struct ob_arena *arena,
                           struct ob_session_record **first, struct ob_error *error)
 {
-    struct query query =
-        prepare(store, SELECT_SESSIONS "WHERE ended IS NULL AND user = coalesce(?, user)");
+    struct query query = prepare(store, SELECT_SESSIONS
+                                 "WHERE ended IS NULL AND user = coalesce(?, user) ORDER BY rowid");
     bind_text(&query, user);
     return collect_sessions(&query, arena, first, error);
+}
+
+int ob_store_list_unsettled(struct ob_store *store, struct ob_arena *arena,
+                            struct ob_session_record **first, struct ob_error *error)
+{
+    struct query query = prepare(store, SELECT_SESSIONS "WHERE devices IS NULL ORDER BY started");
+    return collect_sessions(&query, arena, first, error);
+}
+
+int ob_store_list_ended(struct ob_store *store, const char *user, int64_t since,
+                        struct ob_arena *arena, struct ob_session_record **first,
+                        struct ob_error *error)
+{
+    struct query query = prepare(store, SELECT_SESSIONS
+                                 "WHERE ended >= ? AND user = coalesce(?, user) ORDER BY rowid");
+    bind_number(&query, since);
+    bind_text(&query, user);
+    return collect_sessions(&query, arena, first, error);
+}
+
+int ob_store_list_totals(struct ob_store *store, struct ob_arena *arena,
+                         struct ob_user_totals **first, struct ob_error *error)
+{
+    struct query query =
+        prepare(store, "SELECT user, sessions, seconds, " USAGE " FROM totals ORDER BY user");
+    *first = NULL;
+    for (struct ob_user_totals **last = first; next_row(&query); last = &(*last)->next) {
+        if (!(*last = allocated(&query, ob_arena_alloc(arena, 1, sizeof(**last)))))
+            break;
+        **last = (struct ob_user_totals){.user = column_copy(&query, 0, arena),
+                                         .sessions = column_number(&query, 1),
+                                         .seconds = column_number(&query, 2),
+                                         .usage = column_usage(&query, 3)};
+    }
+    return finish(&query, error);
 }
 
 int ob_store_set_address(struct ob_store *store, const struct ob_address *address,

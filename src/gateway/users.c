@@ -57,7 +57,7 @@ int ob_user_revoke(struct ob_store *store, const char *name, unsigned *sessions_
     if (!status)
         status = ob_store_list_running(store, name, &arena, &session, error);
     for (; session; session = session->next) {
-        if (ob_store_end_session(store, session->id, OB_FATE_ENDED, "its user was revoked", error))
+        if (ob_store_end_session(store, session->id, OB_END_REVOKED, "its user was revoked", error))
             status = OB_ERR_SYSTEM;
         *sessions_ended += ob_process_alive(&session->worker);
         ob_process_kill(&session->worker);

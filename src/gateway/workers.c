@@ -4,24 +4,33 @@
 #include "base/file.h"
 #include "base/hex.h"
 #include "base/paths.h"
-#include "wire/handover.h"
 #include "wire/socket.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define FIGURES_SUFFIX ".figures"
+
 struct name {
-    char text[OB_HEX_SIZE(OB_SESSION_ID_BYTES)];
+    char text[OB_HEX_SIZE(OB_SESSION_ID_BYTES) + sizeof(FIGURES_SUFFIX)];
 };
 
 static struct name name_of(const uint8_t *session)
 {
     struct name name;
     ob_hex_encode(name.text, session, OB_SESSION_ID_BYTES);
+    return name;
+}
+
+static struct name figures_of(const uint8_t *session)
+{
+    struct name name = name_of(session);
+    memcpy(name.text + strlen(name.text), FIGURES_SUFFIX, sizeof(FIGURES_SUFFIX));
     return name;
 }
 
@@ -101,6 +110,18 @@ static int open_outputs(int fds[OB_PROCESS_FDS], int *answer_fd, struct ob_error
     return 0;
 }
 
+/* Written out, so that a full disk refuses a log-in rather than faults a worker. */
+static int create_figures(struct ob_workers *workers, const uint8_t *session, int *fd,
+                          struct ob_error *error)
+{
+    static const struct ob_figures zeros;
+    *fd = openat(workers->directory_fd, figures_of(session).text,
+                 O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (*fd < 0 || !ob_fd_write_all(*fd, &zeros, sizeof(zeros)))
+        return ob_fail_errno(error, "cannot create a file in %s", workers->directory);
+    return 0;
+}
+
 static int furnish(struct ob_workers *workers, const struct ob_msg_worker_start *start,
                    struct ob_process_plan *plan, int *answer_fd, struct ob_error *error)
 {
@@ -112,6 +133,8 @@ static int furnish(struct ob_workers *workers, const struct ob_msg_worker_start 
     struct ob_address address = socket_of(workers, start->session);
     int status = ob_socket_listen(&address, &plan->fds[OB_WORKER_LISTEN_FD], error);
     if (!status)
+        status = create_figures(workers, start->session, &plan->fds[OB_WORKER_FIGURES_FD], error);
+    if (!status)
         status = open_input(start, &plan->fds[STDIN_FILENO], error);
     return status ? status : open_outputs(plan->fds, answer_fd, error);
 }
@@ -121,7 +144,8 @@ int ob_workers_start(struct ob_workers *workers, const struct ob_msg_worker_star
                      struct ob_error *error)
 {
     char *directory = directory_of(workers, start->session);
-    struct ob_process_plan plan = {workers->program, directory, {-1, -1, -1, -1, -1}, dies_with_us};
+    struct ob_process_plan plan = {
+        workers->program, directory, {-1, -1, -1, -1, -1, -1}, dies_with_us};
     *answer_fd = -1;
 
     int status = furnish(workers, start, &plan, answer_fd, error);
@@ -151,57 +175,71 @@ int ob_workers_pass(struct ob_workers *workers, const uint8_t *session, int fd,
     return status;
 }
 
-bool ob_workers_uses_device(struct ob_workers *workers, const uint8_t *session, unsigned device)
+/* Far beyond the truth, and small enough that no sum of such figures overflows. */
+static void cap(_Atomic uint64_t *figure)
 {
-    char path[96];
-    struct stat info;
-    snprintf(path, sizeof(path), "%s/" OB_WORKER_DEVICE_FILE, name_of(session).text, device);
-    return fstatat(workers->directory_fd, path, &info, AT_SYMLINK_NOFOLLOW) == 0;
+    *figure = OB_MIN(*figure, UINT64_C(1) << 46);
 }
 
-static const char *explain_exit(int status)
+void ob_workers_read_figures(const char *state, const uint8_t *session, struct ob_figures *figures)
 {
-    switch (status) {
-    case OB_WORKER_CLOSED:
-        return "the program left";
-    case OB_WORKER_FAILED:
-        return "its worker failed; the server's log says why";
-    case OB_WORKER_EXPIRED:
-        return "the program was away for longer than its lease";
-    case OB_WORKER_PROTOCOL:
-        return "the program broke the protocol";
-    case OB_PROCESS_CANNOT_RUN:
-        return "the server cannot run outboard-worker";
-    default:
-        return NULL;
-    }
+    char path[PATH_MAX + 64];
+    snprintf(path, sizeof(path), "%s/sessions/%s", state, figures_of(session).text);
+    memset(figures, 0, sizeof(*figures));
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return;
+    bool is_read = read(fd, figures, sizeof(*figures)) > 0;
+    close(fd);
+    if (!is_read)
+        return;
+    cap(&figures->connections);
+    cap(&figures->peak_memory);
+    cap(&figures->bytes_in);
+    cap(&figures->bytes_out);
+    for (size_t i = 0; i < OB_MAX_SERVER_DEVICES; i++)
+        cap(&figures->memory[i]);
 }
 
-enum ob_fate ob_workers_explain(const siginfo_t *death, struct ob_error *reason)
+static enum ob_end explain_exit(int status, struct ob_error *reason)
 {
-    int number = death->si_status;
-    if (death->si_code == CLD_EXITED) {
-        const char *known = explain_exit(number);
-        if (known)
-            ob_error_set(reason, "%s", known);
-        else
-            ob_error_set(reason, "its worker exited with status %d", number);
-        return OB_FATE_ENDED;
-    }
-    if (number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE ||
-        number == SIGTRAP) {
-        ob_error_set(reason, "a kernel or the driver crashed on the server (%s)",
-                     strsignal(number));
-        return OB_FATE_FAULTED;
-    }
-    ob_error_set(reason, "its worker was ended by signal %d (%s)", number, strsignal(number));
-    return OB_FATE_ENDED;
+    static const struct {
+        int status;
+        enum ob_end end;
+        const char *reason;
+    } known[] = {
+        {OB_WORKER_CLOSED, OB_END_LEFT, "the program left"},
+        {OB_WORKER_FAILED, OB_END_FAILED, "its worker failed; the server's log says why"},
+        {OB_WORKER_EXPIRED, OB_END_EXPIRED, "the program was away for longer than its lease"},
+        {OB_WORKER_PROTOCOL, OB_END_PROTOCOL, "the program broke the protocol"},
+        {OB_PROCESS_CANNOT_RUN, OB_END_FAILED, "the server cannot run outboard-worker"},
+    };
+    for (size_t i = 0; i < OB_COUNT_OF(known); i++)
+        if (known[i].status == status)
+            return ob_fail(reason, known[i].end, "%s", known[i].reason);
+    return ob_fail(reason, OB_END_FAILED, "its worker exited with status %d", status);
+}
+
+enum ob_end ob_workers_explain(int code, int status, struct ob_error *reason)
+{
+    if (!code)
+        return ob_fail(reason, OB_END_UNKNOWN,
+                       "its worker died without a word, as when it is killed or the machine stops");
+    if (code == CLD_EXITED)
+        return explain_exit(status, reason);
+    if (status == SIGSEGV || status == SIGBUS || status == SIGILL || status == SIGFPE ||
+        status == SIGTRAP)
+        return ob_fail(reason, OB_END_CRASHED, "a kernel or the driver crashed on the server (%s)",
+                       strsignal(status));
+    return ob_fail(reason, OB_END_FAILED, "its worker was ended by signal %d (%s)", status,
+                   strsignal(status));
 }
 
 void ob_workers_clean(struct ob_workers *workers, const uint8_t *session)
 {
     /* The directory goes last, since it is what a sweep looks for. */
     unlink(socket_of(workers, session).host);
+    unlinkat(workers->directory_fd, figures_of(session).text, 0);
     char *directory = directory_of(workers, session);
     if (directory)
         ob_directory_remove(directory);

@@ -1,11 +1,14 @@
 /* The gateway's side of wire/handover.h: starting workers and reaching them.
  *
- * Under the state directory, a worker lives in sessions/ID and listens on sessions/ID.socket. The
- * socket is outside its directory, so that a worker confined to that cannot replace it. */
+ * Under the state directory, a worker lives in sessions/ID, listens on sessions/ID.socket and keeps
+ * its figures in sessions/ID.figures. Those two are outside its directory, so that a worker
+ * confined to that cannot replace them. */
 #ifndef OB_GATEWAY_WORKERS_H
 #define OB_GATEWAY_WORKERS_H
 
+#include "gateway/end.h"
 #include "gateway/process.h"
+#include "wire/handover.h"
 #include "wire/message.h"
 
 struct ob_workers {
@@ -23,13 +26,15 @@ void ob_workers_fini(struct ob_workers *workers);
 int ob_workers_start(struct ob_workers *workers, const struct ob_msg_worker_start *start,
                      bool dies_with_us, struct ob_process *process, int *answer_fd,
                      struct ob_error *error);
-/* Gives that session's worker a copy of a client's socket, without waiting. */
+/* Gives that session's worker a copy of a socket, without waiting. */
 int ob_workers_pass(struct ob_workers *workers, const uint8_t *session, int fd,
                     struct ob_error *error);
-bool ob_workers_uses_device(struct ob_workers *workers, const uint8_t *session, unsigned device);
+/* As the worker tells them, or zeros. `state` is the state directory. It needs no gateway. */
+void ob_workers_read_figures(const char *state, const uint8_t *session, struct ob_figures *figures);
 
-/* Says why a worker ended, in words for its user. */
-enum ob_fate ob_workers_explain(const siginfo_t *death, struct ob_error *reason);
+/* Says why a worker ended, in words for its user, from siginfo_t's si_code (0 if it is unknown) and
+ * si_status. */
+enum ob_end ob_workers_explain(int code, int status, struct ob_error *reason);
 
 /* Removes one session's files. */
 void ob_workers_clean(struct ob_workers *workers, const uint8_t *session);

@@ -2,6 +2,8 @@
 
 #include "base/log.h"
 
+#include <assert.h>
+
 int ob_message_encode(struct ob_buf *out, const struct ob_message *message)
 {
     size_t start = out->size;
@@ -41,6 +43,22 @@ int ob_message_decode(struct ob_message *message, struct ob_bytes encoded, struc
     message->type = type;
     info->get(&reader, message);
     return reader.failed || reader.left ? OB_ERR_PROTOCOL : 0;
+}
+
+uint64_t ob_message_ticket(const struct ob_message *message)
+{
+    uint64_t ticket = 0;
+    size_t offset = ob_message_info(message->type)->ticket_offset;
+    if (offset)
+        memcpy(&ticket, (const char *)message + offset, sizeof(ticket));
+    return ticket;
+}
+
+void ob_message_set_ticket(struct ob_message *message, uint64_t ticket)
+{
+    size_t offset = ob_message_info(message->type)->ticket_offset;
+    assert(offset);
+    memcpy((char *)message + offset, &ticket, sizeof(ticket));
 }
 
 void ob_message_trace(const char *peer, const char *arrow, const struct ob_message *message)

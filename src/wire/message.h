@@ -23,6 +23,11 @@ uint64_t ob_message_length(const void *prefix);
  */
 int ob_message_decode(struct ob_message *message, struct ob_bytes encoded, struct ob_arena *arena);
 
+/* 0 if its type has none. */
+uint64_t ob_message_ticket(const struct ob_message *message);
+/* Its type must have one. */
+void ob_message_set_ticket(struct ob_message *message, uint64_t ticket);
+
 /* Logs the message if OUTBOARD_LOG is "trace". Tokens and secrets are left out. */
 void ob_message_trace(const char *peer, const char *arrow, const struct ob_message *message);
 

@@ -1,6 +1,6 @@
 add_subdirectory(opencl)
 add_subdirectory(cuda)
 
-add_executable(outboard-worker cache.c devices.c dispatch.c door.c main.c output.c)
+add_executable(outboard-worker cache.c control.c devices.c dispatch.c door.c figures.c main.c output.c)
 target_link_libraries(outboard-worker PRIVATE ob_worker_opencl ob_worker_cuda)
 ob_install(outboard-worker ${OB_SERVER_DIR})

@@ -4,6 +4,8 @@
  *   devices.c   starts the executors, and merges what they offer
  *   door.c      lets the client in, and waits out its lease
  *   dispatch.c  messages and tasks to the executors
+ *   control.c   messages to and from the gateway
+ *   figures.c   what the session has used, for the gateway
  *   output.c    what kernels print, to the client */
 #ifndef OB_WORKER_CORE_H
 #define OB_WORKER_CORE_H
@@ -29,7 +31,6 @@ struct ob_worker {
     struct ob_link *link;
     struct ob_running_executor executors[OB_EXECUTORS];
     struct ob_rec_device devices[OB_EXECUTORS * OB_MAX_DEVICES];
-    struct ob_device_use uses[OB_EXECUTORS * OB_MAX_DEVICES]; /* the pid is 0 while unused */
     uint32_t device_count;
     struct ob_cache cache;
 

@@ -1,13 +1,13 @@
 #include "worker/core.h"
 
-#include "base/file.h"
+#include "base/clock.h"
 #include "base/log.h"
+#include "worker/control.h"
+#include "worker/figures.h"
 
-#include <fcntl.h>
-#include <glob.h>
 #include <sched.h>
-#include <stdio.h>
-#include <unistd.h>
+
+#define GATEWAY_PATIENCE (10 * OB_SECOND)
 
 static const struct ob_executor *const executors[OB_EXECUTORS] = {
     [OB_OPENCL] = &ob_opencl_executor,
@@ -87,58 +87,30 @@ static struct ob_running_executor *running_of(struct ob_worker *worker,
     return &worker->executors[executor == executors[OB_CUDA] ? OB_CUDA : OB_OPENCL];
 }
 
-/* Both APIs may use one device, and share its file. */
-static void publish_use(struct ob_worker *worker, uint32_t device)
-{
-    struct ob_device_use *use = &worker->uses[device];
-    use->pid = getpid();
-    char name[32];
-    snprintf(name, sizeof(name), OB_WORKER_DEVICE_FILE, device);
-    int fd = open(name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return;
-    ob_fd_write_all(fd, use, sizeof(*use));
-    close(fd);
-}
-
 void ob_worker_use_device(struct ob_worker *worker, const struct ob_executor *executor,
                           uint32_t index)
 {
-    uint32_t device = running_of(worker, executor)->listed_as[index];
-    if (!worker->uses[device].pid)
-        publish_use(worker, device);
+    ob_worker_count_memory(worker, executor, index, 0);
 }
 
 void ob_worker_count_memory(struct ob_worker *worker, const struct ob_executor *executor,
                             uint32_t index, int64_t change)
 {
-    uint32_t device = running_of(worker, executor)->listed_as[index];
-    worker->uses[device].bytes += change;
-    publish_use(worker, device);
+    _Static_assert(OB_COUNT_OF(worker->devices) <= OB_MAX_SERVER_DEVICES, "each has its figures");
+    ob_figures_count_memory(running_of(worker, executor)->listed_as[index], change);
 }
 
-static bool read_use(const char *path, struct ob_device_use *use)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return false;
-    bool is_whole = read(fd, use, sizeof(*use)) == sizeof(*use);
-    close(fd);
-    return is_whole;
-}
-
-/* The sessions' directories lie side by side, and the gateway removes each when its worker ends. */
 size_t ob_worker_list_uses(struct ob_worker *worker, const struct ob_executor *executor,
                            uint32_t index, struct ob_device_use *uses, size_t room)
 {
-    char pattern[32];
-    snprintf(pattern, sizeof(pattern), "../*/" OB_WORKER_DEVICE_FILE,
-             running_of(worker, executor)->listed_as[index]);
-    glob_t found = {0};
-    size_t count = 0;
-    if (glob(pattern, 0, NULL, &found) == 0)
-        for (size_t i = 0; i < found.gl_pathc && count < room; i++)
-            count += read_use(found.gl_pathv[i], &uses[count]);
-    globfree(&found);
+    struct ob_parcel answer;
+    if (ob_control_ask(OB_USES_QUERY(.device = running_of(worker, executor)->listed_as[index]),
+                       ob_now() + GATEWAY_PATIENCE, &answer))
+        return 0;
+    const struct ob_msg_uses_report *report = &answer.message.uses_report;
+    size_t count = answer.message.type == OB_MSG_USES_REPORT ? OB_MIN(report->uses.count, room) : 0;
+    for (size_t i = 0; i < count; i++)
+        uses[i] = (struct ob_device_use){report->uses.items[i].pid, report->uses.items[i].memory};
+    ob_parcel_fini(&answer);
     return count;
 }

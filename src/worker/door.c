@@ -5,6 +5,8 @@
 #include "base/thread.h"
 #include "wire/socket.h"
 #include "wire/tls.h"
+#include "worker/control.h"
+#include "worker/figures.h"
 
 #include <openssl/crypto.h>
 #include <poll.h>
@@ -32,6 +34,9 @@ static bool admit(struct ob_worker *worker, struct ob_tls *tls, uint64_t attempt
         attempt > worker->door.attempt && (ring < 0 || ob_link_share_memory(worker->link, ring));
     if (admitted) {
         worker->door.attempt = attempt;
+        ob_figures->connections++;
+        ob_figures->is_connected = true;
+        ob_tls_count(tls, &ob_figures->bytes_out, &ob_figures->bytes_in);
         ob_link_attach(worker->link, tls);
         pthread_cond_broadcast(&worker->door.opened);
     }
@@ -58,17 +63,28 @@ static void examine(struct ob_worker *worker, int fd, int64_t deadline)
     ob_parcel_fini(&proof);
 }
 
+static bool is_control_channel(int fd)
+{
+    int type = 0;
+    getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(type)});
+    return type == SOCK_SEQPACKET;
+}
+
 /* On a thread of its own, so that a connection that died half-way does not hold up the next. */
 static void *receive_visitor(void *argument)
 {
-    struct visitor *visitor = argument;
+    struct visitor visitor = *(struct visitor *)argument;
+    free(argument);
     int64_t deadline = ob_now() + HANDSHAKE_TIME;
-    int fd = ob_socket_receive_fd(visitor->carrier, deadline);
-    close(visitor->carrier);
-    if (fd >= 0)
-        examine(visitor->worker, fd, deadline);
-    visitor->worker->door.handshakes--;
-    free(visitor);
+    int fd = ob_socket_receive_fd(visitor.carrier, deadline);
+    close(visitor.carrier);
+
+    bool is_gateway = fd >= 0 && is_control_channel(fd);
+    if (fd >= 0 && !is_gateway)
+        examine(visitor.worker, fd, deadline);
+    visitor.worker->door.handshakes--;
+    if (is_gateway)
+        ob_control_serve(visitor.worker, fd);
     return NULL;
 }
 
@@ -129,8 +145,10 @@ int ob_door_await_return(void *context)
     if (worker->client_is_leaving || !worker->lease)
         ob_worker_exit(worker, OB_WORKER_CLOSED, "the client left");
     pthread_mutex_lock(&worker->door.lock);
-    if (!ob_link_is_connected(worker->link))
+    if (!ob_link_is_connected(worker->link)) {
+        ob_figures->is_connected = false;
         await_attempt_after(worker, worker->door.attempt, worker->lease + LEASE_GRACE);
+    }
     pthread_mutex_unlock(&worker->door.lock);
     return 0;
 }

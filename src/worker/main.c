@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "worker/figures.h"
 
 #include <fcntl.h>
 #include <openssl/rand.h>
@@ -21,11 +22,13 @@ void ob_worker_exit(struct ob_worker *worker, enum ob_worker_exit status, const 
         !ob_link_send(worker->link, OB_DISMISSAL(.reason = reason)))
         ob_link_flush(worker->link);
     ob_cache_close(&worker->cache);
+    ob_figures_note_exit(status);
     _exit(status);
 }
 
 static void prepare_process(void)
 {
+    ob_figures_open();
     signal(SIGPIPE, SIG_IGN);
     /* A user's faulting kernel is routine here, and a dump would hold their data. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});

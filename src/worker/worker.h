@@ -67,7 +67,7 @@ void ob_worker_hurry(struct ob_worker *worker);
 void ob_worker_use_device(struct ob_worker *worker, const struct ob_executor *executor,
                           uint32_t index);
 
-/* What one session holds of a device. The server's other sessions can read it. */
+/* What one of the user's sessions holds of a device; with a pid of 0, what other users hold. */
 struct ob_device_use {
     uint64_t pid, bytes;
 };
@@ -75,7 +75,7 @@ struct ob_device_use {
 /* The session holds that many more bytes of the device's memory, or fewer. */
 void ob_worker_count_memory(struct ob_worker *worker, const struct ob_executor *executor,
                             uint32_t index, int64_t change);
-/* Of all the server's sessions. Returns how many it wrote. */
+/* Asks the gateway, and waits. Returns how many it wrote. */
 size_t ob_worker_list_uses(struct ob_worker *worker, const struct ob_executor *executor,
                            uint32_t index, struct ob_device_use *uses, size_t room);
 

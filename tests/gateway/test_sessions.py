@@ -10,6 +10,8 @@ import pytest
 from support import is_running, process_status, wait_until
 from wire_client import LINK, Client, is_closed
 
+FIRST_DEVICE_IN_USE = 48  # in struct ob_figures
+
 
 @pytest.fixture
 def client(server):
@@ -87,7 +89,9 @@ def test_a_session_with_no_lease_ends_with_its_connection(client):
 def test_load_counts_the_sessions_that_use_a_device(server, client):
     sessions = [client.login() for _ in range(3)]
     for session in sessions[:2]:
-        (server.state / "sessions" / session.id.hex() / "device-0").touch()
+        with (server.state / "sessions" / f"{session.id.hex()}.figures").open("r+b") as figures:
+            figures.seek(FIRST_DEVICE_IN_USE)
+            figures.write(b"\1")
     assert client.login().loads[0] == 2
     client.end(sessions[0])
     assert client.login().loads[0] == 1
@@ -196,4 +200,4 @@ def test_a_worker_starts_with_a_clean_slate(with_worker):
     assert int(process_status(worker)[3]) == worker  # its session
     held = {int(fd.name): os.path.realpath(fd) for fd in Path(f"/proc/{worker}/fd").iterdir()}
     assert held[2] == str(server.log_path)
-    assert [fd for fd, path in held.items() if "socket:" in path or "/state/" in path] == [3]
+    assert [fd for fd, path in held.items() if "socket:" in path or "/state/" in path] == [3, 5]

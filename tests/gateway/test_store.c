@@ -58,10 +58,16 @@ static int add_session(uint8_t number, const char *user)
     return ob_store_add_session(store, &session, &error);
 }
 
-static void end_session(uint8_t number, enum ob_fate fate, const char *reason)
+static void end_session(uint8_t number, enum ob_end end, const char *reason)
 {
     uint8_t id[OB_SESSION_ID_BYTES] = {number};
-    assert_int_equal(ob_store_end_session(store, id, fate, reason, &error), 0);
+    assert_int_equal(ob_store_end_session(store, id, end, reason, &error), 0);
+}
+
+static void settle_session(uint8_t number, struct ob_usage usage)
+{
+    uint8_t id[OB_SESSION_ID_BYTES] = {number};
+    assert_int_equal(ob_store_settle_session(store, id, &usage, "0,2", &error), 0);
 }
 
 static const struct ob_session_record *find_session(uint8_t number)
@@ -124,7 +130,7 @@ TEST(users_are_listed_by_name_with_their_counts)
     invite("ann", false);
     assert_int_equal(add_session(1, "bo"), 0);
     assert_int_equal(add_session(2, "bo"), 0);
-    end_session(2, OB_FATE_ENDED, "left");
+    end_session(2, OB_END_LEFT, "left");
 
     struct ob_user_record *ann;
     assert_int_equal(ob_store_list_users(store, &arena, &ann, &error), 0);
@@ -139,8 +145,8 @@ TEST(the_first_reason_for_an_end_is_kept)
 {
     invite("ann", false);
     assert_int_equal(add_session(1, "ann"), 0);
-    end_session(1, OB_FATE_FAULTED, "first");
-    end_session(1, OB_FATE_ENDED, "second");
+    end_session(1, OB_END_CRASHED, "first");
+    end_session(1, OB_END_LEFT, "second");
     assert_int_equal(find_session(1)->fate, OB_FATE_FAULTED);
     assert_string_equal(find_session(1)->reason, "first");
     assert_string_equal(find_session(1)->program, "it's \"a.out\"");
@@ -151,14 +157,64 @@ TEST(only_sessions_that_ended_long_ago_are_forgotten)
     invite("ann", false);
     for (int number = 1; number <= 4; number++)
         assert_int_equal(add_session(number, "ann"), 0);
-    end_session(1, OB_FATE_ENDED, "31 days ago");
+    end_session(1, OB_END_LEFT, "401 days ago");
     tamper("UPDATE sessions SET ended = ended - 2 * 86400");
-    end_session(2, OB_FATE_ENDED, "29 days ago");
-    tamper("UPDATE sessions SET started = 0, ended = ended - 29 * 86400");
-    end_session(3, OB_FATE_ENDED, "now");
+    end_session(2, OB_END_LEFT, "399 days ago");
+    tamper("UPDATE sessions SET started = 0, ended = ended - 399 * 86400");
+    end_session(3, OB_END_LEFT, "now");
+    settle_session(3, (struct ob_usage){0});
     assert_null(find_session(1));
     assert_non_null(find_session(2));
     assert_int_equal(find_session(4)->fate, OB_FATE_RUNNING);
+}
+
+TEST(a_session_is_added_to_its_users_totals_once)
+{
+    invite("ann", false);
+    for (int number = 1; number <= 2; number++) {
+        assert_int_equal(add_session(number, "ann"), 0);
+        end_session(number, OB_END_KILLED, "");
+        settle_session(number, (struct ob_usage){10, 100 / number, 20, 30, 1});
+        settle_session(number, (struct ob_usage){999, 999, 999, 999, 999});
+    }
+    struct ob_user_totals *ann;
+    assert_int_equal(ob_store_list_totals(store, &arena, &ann, &error), 0);
+    assert_true(ann->sessions == 2 && !ann->next);
+    assert_memory_equal(&ann->usage, (&(struct ob_usage){20, 100, 40, 60, 2}), sizeof(ann->usage));
+    assert_int_equal(find_session(2)->end, OB_END_KILLED);
+    assert_int_equal(find_session(2)->usage.peak_memory, 50);
+    assert_string_equal(find_session(2)->devices, "0,2");
+}
+
+TEST(a_database_of_the_first_version_keeps_its_users_and_sessions)
+{
+    ob_store_close(store);
+    unlink(path);
+    tamper("CREATE TABLE users (name TEXT PRIMARY KEY, admin INTEGER NOT NULL,"
+           "    created INTEGER NOT NULL, last_login INTEGER);"
+           "CREATE TABLE tokens (user TEXT NOT NULL REFERENCES users ON DELETE CASCADE,"
+           "    hash BLOB NOT NULL, created INTEGER NOT NULL);"
+           "CREATE TABLE sessions (id BLOB PRIMARY KEY, user TEXT NOT NULL, program TEXT NOT NULL,"
+           "    peer TEXT NOT NULL, pid INTEGER NOT NULL, birth TEXT NOT NULL,"
+           "    started INTEGER NOT NULL, ended INTEGER, fate INTEGER NOT NULL DEFAULT 0,"
+           "    reason TEXT NOT NULL DEFAULT '');"
+           "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);"
+           "INSERT INTO users VALUES ('ann', 1, 5, 6);"
+           "INSERT INTO sessions VALUES"
+           "    (x'01000000000000000000000000000000', 'ann', 'a', '::1', 0, '', 10, 17, 2, 'bang'),"
+           "    (x'02000000000000000000000000000000', 'ann', 'b', '::1', 0, '', 20, NULL, 0, '');"
+           "PRAGMA user_version = 1");
+    assert_int_equal(ob_store_open(path, false, &store, &error), 0);
+
+    assert_int_equal(ob_store_check_admin(store, "ann", &error), 0);
+    assert_int_equal(find_session(1)->fate, OB_FATE_FAULTED);
+    assert_string_equal(find_session(1)->reason, "bang");
+    struct ob_session_record *unsettled;
+    assert_int_equal(ob_store_list_unsettled(store, &arena, &unsettled, &error), 0);
+    assert_true(unsettled->id[0] == 2 && !unsettled->ended && !unsettled->next);
+    struct ob_user_totals *ann;
+    assert_int_equal(ob_store_list_totals(store, &arena, &ann, &error), 0);
+    assert_true(ann->sessions == 1 && ann->seconds == 7);
 }
 
 TEST(a_newer_database_is_refused)
@@ -171,7 +227,7 @@ TEST(a_newer_database_is_refused)
 
 TEST(a_process_is_known_by_more_than_its_pid)
 {
-    struct ob_process_plan plan = {"/bin/cat", "/", {0, 2, 2, 2, 2}, .dies_with_us = true};
+    struct ob_process_plan plan = {"/bin/cat", "/", {0, 2, 2, 2, 2, 2}, .dies_with_us = true};
     int input[2];
     assert_int_equal(pipe(input), 0);
     plan.fds[0] = input[0];
@@ -203,6 +259,8 @@ int main(void)
         STORE_TEST(users_are_listed_by_name_with_their_counts),
         STORE_TEST(the_first_reason_for_an_end_is_kept),
         STORE_TEST(only_sessions_that_ended_long_ago_are_forgotten),
+        STORE_TEST(a_session_is_added_to_its_users_totals_once),
+        STORE_TEST(a_database_of_the_first_version_keeps_its_users_and_sessions),
         STORE_TEST(a_newer_database_is_refused),
         cmocka_unit_test(a_process_is_known_by_more_than_its_pid),
     };

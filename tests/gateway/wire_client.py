@@ -109,9 +109,9 @@ class Client:
 
         return receive
 
-    def login_message(self, versions=(1, 1), lease_ms=60000, program="test"):
+    def login_message(self, versions=(1, 1), lease_ms=60000, program="test", continues=bytes(4)):
         fields = struct.pack("<II", *versions) + self.credentials
-        return message(LOGIN, fields + struct.pack("<I", lease_ms) + string(program))
+        return message(LOGIN, fields + struct.pack("<I", lease_ms) + string(program) + continues)
 
     def login(self, **fields):
         return self.send(self.login_message(**fields))()

@@ -85,12 +85,14 @@ static size_t list_processes(struct ob_cuda *cuda, uint32_t device, nvmlProcessI
     struct ob_device_use uses[OB_NVML_MAX_PROCESSES];
     size_t count =
         ob_worker_list_uses(cuda->worker, &ob_cuda_executor, device, uses, OB_COUNT_OF(uses));
-    for (size_t i = 0; i < count; i++) {
-        processes[i].pid = uses[i].pid;
-        processes[i].usedGpuMemory = uses[i].bytes;
-        processes[i].gpuInstanceId = processes[i].computeInstanceId = NO_INSTANCE;
-    }
-    return count * sizeof(*processes);
+    size_t listed = 0;
+    for (size_t i = 0; i < count; i++)
+        if (uses[i].pid)
+            processes[listed++] = (nvmlProcessInfo_t){.pid = uses[i].pid,
+                                                      .usedGpuMemory = uses[i].bytes,
+                                                      .gpuInstanceId = NO_INSTANCE,
+                                                      .computeInstanceId = NO_INSTANCE};
+    return listed * sizeof(*processes);
 }
 
 nvmlReturn_t ob_machine_read(struct ob_cuda *cuda, uint32_t device, const char *function,
