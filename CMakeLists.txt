@@ -12,7 +12,8 @@ if(OUTBOARD_BUNDLE)
     set(tests tests/cuda)
 endif()
 
-foreach(part src/base protocol src/wire src/client src/ptx src/portable src/opencl src/cuda
-        src/nvml src/smi src/doctor src/worker src/gateway src/cli examples bench ${tests} packaging)
+foreach(part src/base protocol src/wire src/sandbox src/client src/ptx src/portable src/opencl
+        src/cuda src/nvml src/smi src/doctor src/worker src/gateway src/cli examples bench ${tests}
+        packaging)
     add_subdirectory(${part})
 endforeach()

@@ -1,8 +1,8 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -97,14 +97,75 @@ int ob_directory_create(const char *path, struct ob_error *error)
     return status;
 }
 
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
+/* A stranger may have filled the directory: too deeply for any path, and with any modes. So what
+ * lies far down is moved to the top, for another round. */
+struct removal {
+    int top;
+    dev_t device;
+    unsigned moves;
+};
+
+enum { DEEPEST_REMOVAL = 16 };
+
+static void remove_entry(struct removal *removal, int parent, const char *name, unsigned depth);
+
+static void remove_contents(struct removal *removal, DIR *listing, unsigned depth)
 {
-    (void)info, (void)kind, (void)walk;
-    remove(path);
-    return 0;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            remove_entry(removal, dirfd(listing), entry->d_name, depth);
+}
+
+/* Null unless it is a directory on the same file system. */
+static DIR *open_for_removal(struct removal *removal, int parent, const char *name, bool is_top)
+{
+    struct stat info;
+    if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) || !S_ISDIR(info.st_mode) ||
+        (!is_top && info.st_dev != removal->device))
+        return NULL;
+    removal->device = info.st_dev;
+    if ((info.st_mode & S_IRWXU) != S_IRWXU)
+        fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (fd >= 0 && !listing)
+        close(fd);
+    return listing;
+}
+
+static void move_to_top(struct removal *removal, int parent, const char *name, DIR *listing)
+{
+    struct stat info = {0};
+    char fresh[64];
+    fstat(dirfd(listing), &info);
+    snprintf(fresh, sizeof(fresh), "%ju-%ld", (uintmax_t)info.st_ino, info.st_ctim.tv_nsec);
+    removal->moves += renameat(parent, name, removal->top, fresh) == 0;
+}
+
+static void remove_entry(struct removal *removal, int parent, const char *name, unsigned depth)
+{
+    if (!unlinkat(parent, name, 0) || !unlinkat(parent, name, AT_REMOVEDIR))
+        return;
+    DIR *listing = open_for_removal(removal, parent, name, depth == 0);
+    if (!listing)
+        return;
+    if (depth == 0) {
+        removal->top = dirfd(listing);
+        do {
+            removal->moves = 0;
+            rewinddir(listing);
+            remove_contents(removal, listing, 1);
+        } while (removal->moves);
+    } else if (depth < DEEPEST_REMOVAL) {
+        remove_contents(removal, listing, depth + 1);
+    } else {
+        move_to_top(removal, parent, name, listing);
+    }
+    closedir(listing);
+    unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 void ob_directory_remove(const char *path)
 {
-    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    remove_entry(&(struct removal){0}, AT_FDCWD, path, 0);
 }

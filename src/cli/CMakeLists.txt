@@ -6,4 +6,4 @@ target_link_libraries(outboard PRIVATE ob_client ob_doctor PkgConfig::jansson)
 ob_install(outboard ${OB_BIN_DIR})
 
 target_sources(outboard PRIVATE invite.c revoke.c serve.c users.c)
-target_link_libraries(outboard PRIVATE ob_gateway)
+target_link_libraries(outboard PRIVATE ob_gateway ob_sandbox)

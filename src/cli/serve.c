@@ -5,7 +5,9 @@
 #include "cli/state_help.h"
 #include "client/environment.h"
 #include "gateway/gateway.h"
+#include "gateway/network.h"
 #include "gateway/users.h"
+#include "sandbox/sandbox.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -16,7 +18,7 @@
 
 struct arguments {
     const char *listen, *state, *config;
-    bool private;
+    bool private, insecure;
 };
 
 /* If one were closed, a socket or a lock would take its place and receive the log. */
@@ -56,6 +58,24 @@ static int announce_public(const struct ob_config *config, struct ob_state *stat
     return status;
 }
 
+static int check_sandbox(const struct ob_address *listen, const struct arguments *given,
+                         struct ob_error *error)
+{
+    int status = ob_sandbox_check_settings(error);
+    if (status || given->private)
+        return status;
+    struct ob_sandbox_gap gaps[OB_SANDBOX_MAX_GAPS];
+    size_t count = ob_sandbox_find_gaps(gaps);
+    for (size_t i = 0; i < count; i++)
+        ob_log(OB_LOG_WARNING, "%s; %s", gaps[i].text, gaps[i].advice);
+    if (count && !given->insecure && ob_address_reach(listen) != OB_REACH_LOCAL)
+        return ob_fail(error, OB_ERR_DENIED,
+                       "will not listen on %s without the whole sandbox; give --insecure if you "
+                       "trust every user with this account",
+                       ob_address_format(listen).text);
+    return 0;
+}
+
 static int serve(struct ob_config *config, const char *path, bool private)
 {
     struct ob_error error;
@@ -81,11 +101,9 @@ static int run(int argc, char **argv)
 {
     struct arguments given = {0};
     const struct ob_option options[] = {
-        {"--listen", .value = &given.listen},
-        {"--state", .value = &given.state},
-        {"--config", .value = &given.config},
-        {"--private", .flag = &given.private},
-        {0},
+        {"--listen", .value = &given.listen},  {"--state", .value = &given.state},
+        {"--config", .value = &given.config},  {"--insecure", .flag = &given.insecure},
+        {"--private", .flag = &given.private}, {0},
     };
     ob_options_parse(&(struct ob_syntax){.command = &ob_command_serve, .options = options}, argc,
                      argv);
@@ -109,20 +127,25 @@ static int run(int argc, char **argv)
         ob_usage_error(&ob_command_serve, "--listen: %s", error.text);
     if (!given.state && *config.state)
         given.state = config.state;
+    if (check_sandbox(&config.listen, &given, &error))
+        return ob_report(&error);
     return serve(&config, given.state, given.private);
 }
 
 const struct ob_command ob_command_serve = {
     .name = "serve",
     .summary = "Serve this machine's devices",
-    .help = "Usage: outboard serve [--listen HOST:PORT] [--state DIR] [--config FILE]\n"
-            "\n"
-            "Serves this machine's devices to the users that `outboard invite` has made, until\n"
-            "Ctrl-C or SIGTERM. Running sessions outlive it, and the next server takes them over.\n"
-            "\n"
-            "  --listen HOST:PORT   The default is 127.0.0.1:7655. To serve other machines, use\n"
-            "                       0.0.0.0:7655. Port 0 picks a free one.\n" OB_STATE_HELP
-            "  --config FILE        An INI file that sets listen, state or max_lease. Options\n"
-            "                       win over it.\n",
+    .help =
+        "Usage: outboard serve [--listen HOST:PORT] [--state DIR] [--config FILE] [--insecure]\n"
+        "\n"
+        "Serves this machine's devices to the users that `outboard invite` has made, until\n"
+        "Ctrl-C or SIGTERM. Running sessions outlive it, and the next server takes them over.\n"
+        "\n"
+        "  --listen HOST:PORT   The default is 127.0.0.1:7655. To serve other machines, use\n"
+        "                       0.0.0.0:7655. Port 0 picks a free one.\n" OB_STATE_HELP
+        "  --insecure           Listen beyond loopback even if this system lacks a part of\n"
+        "                       the sandbox that kernels run in.\n"
+        "  --config FILE        An INI file that sets listen, state or max_lease. Options\n"
+        "                       win over it.\n",
     .run = run,
 };

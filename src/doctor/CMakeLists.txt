@@ -5,7 +5,7 @@ add_library(ob_doctor STATIC
     calls.c file.c kernels.c libraries.c linkage.c object.c report.c setup.c)
 add_dependencies(ob_doctor cuda_call_lists nvml_calls)
 target_include_directories(ob_doctor PRIVATE ${cuda_lists} ${nvml_lists})
-target_link_libraries(ob_doctor PRIVATE ob_client ob_ptx cuda_headers PkgConfig::elf)
+target_link_libraries(ob_doctor PRIVATE ob_client ob_ptx ob_sandbox cuda_headers PkgConfig::elf)
 
 # `compatibility` rewrites the page, and `compatibility-check` fails unless it is current.
 set(command Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/compatibility.py

@@ -3,11 +3,30 @@
 
 #include "base/paths.h"
 #include "client/survey.h"
+#include "sandbox/sandbox.h"
 
 #include <cuda.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* Only a warning, since it matters only to a machine that serves others. */
+static void check_sandbox(struct ob_report *report)
+{
+    struct ob_error error;
+    if (ob_sandbox_check_settings(&error)) {
+        ob_report_add(report, OB_VERDICT_PROBLEM, "sandbox", "%s", error.text);
+        return;
+    }
+    struct ob_sandbox_gap gaps[OB_SANDBOX_MAX_GAPS];
+    size_t count = ob_sandbox_find_gaps(gaps);
+    for (size_t i = 0; i < count; i++) {
+        ob_report_add(report, OB_VERDICT_WARNING, "sandbox", "for a server here, %s", gaps[i].text);
+        ob_report_advise(report, "%s", gaps[i].advice);
+    }
+    if (!count)
+        ob_report_add(report, OB_VERDICT_OK, "sandbox", "a server here has its whole sandbox");
+}
 
 void ob_doctor_check_installation(struct ob_report *report)
 {
@@ -33,6 +52,7 @@ void ob_doctor_check_installation(struct ob_report *report)
     else
         ob_report_advise(report, "build or install Outboard again; link to the `outboard` command "
                                  "rather than copy it");
+    check_sandbox(report);
 }
 
 static const struct remedy {

@@ -165,9 +165,6 @@ static void report_devices(struct ob_reply *reply, const struct ob_message *answ
 
 void ob_gateway_run(struct ob_gateway *gateway)
 {
-    if (ob_socket_reach(gateway->port.listener.fd) != OB_REACH_LOCAL)
-        ob_log(OB_LOG_WARNING, "workers have no sandbox yet: everyone you invite can run any code "
-                               "on this machine, as the user that runs this server");
     if (!gateway->private) {
         struct ob_session_request request = {.version = OB_PROTOCOL_VERSION};
         gateway->device_report.send = report_devices;

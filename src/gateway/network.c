@@ -53,15 +53,6 @@ static enum ob_reach reach_of(const struct sockaddr *address)
     return OB_REACH_LOCAL;
 }
 
-enum ob_reach ob_socket_reach(int fd)
-{
-    struct sockaddr_storage address = {0};
-    socklen_t size = sizeof(address);
-    if (getsockname(fd, (struct sockaddr *)&address, &size))
-        return OB_REACH_NETWORK;
-    return reach_of((struct sockaddr *)&address);
-}
-
 enum ob_reach ob_address_reach(const struct ob_address *address)
 {
     struct addrinfo *found;

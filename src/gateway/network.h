@@ -21,7 +21,6 @@ enum ob_reach {
     OB_REACH_WILDCARD, /* all of this machine's addresses */
 };
 
-enum ob_reach ob_socket_reach(int fd);
 /* Looks no name up. */
 enum ob_reach ob_address_reach(const struct ob_address *address);
 

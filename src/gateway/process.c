@@ -103,6 +103,8 @@ static _Noreturn void become(const struct ob_process_plan *plan, pid_t parent)
 int ob_process_start(struct ob_process *process, const struct ob_process_plan *plan,
                      struct ob_error *error)
 {
+    /* What outlives a worker comes to us, since a container's first process may collect nothing. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t parent = getpid(), child = fork();
     if (child < 0)
         return ob_fail_errno(error, "cannot start a process");

@@ -68,17 +68,6 @@ static void gather_hints(struct ob_cache *cache, const char *programs)
     }
 }
 
-/* PoCL, Mesa, Intel's and AMD's drivers and our own follow XDG_CACHE_HOME; NVIDIA's does not. */
-static void direct_drivers(const char *directory)
-{
-    char *nvidia = ob_format("%s/nvidia", directory);
-    if (nvidia)
-        setenv("CUDA_CACHE_PATH", nvidia, 1);
-    free(nvidia);
-    setenv("XDG_CACHE_HOME", directory, 1);
-    unsetenv("POCL_CACHE_DIR");
-}
-
 static int lock_directory(struct ob_cache *cache, const char *directory, struct ob_error *error)
 {
     cache->lock_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -98,7 +87,6 @@ void ob_cache_open(struct ob_cache *cache, const char *directory, uint64_t limit
     } else {
         cache->limit = limit;
         gather_hints(cache, programs);
-        direct_drivers(directory);
     }
     free(programs);
 }
@@ -125,6 +113,24 @@ void ob_cache_close(struct ob_cache *cache)
             unlink(entries[i].path);
     if (total > cache->limit)
         nftw(cache->directory, remove_if_empty, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+void ob_cache_trim(const char *directory, uint64_t limit)
+{
+    static struct ob_cache cache;
+    cache.limit = limit;
+    if (!lock_directory(&cache, directory, NULL))
+        ob_cache_close(&cache);
+}
+
+/* The sandbox denies utimensat(), so the first byte is written over itself. */
+static void mark_as_used(const char *path, const uint8_t *contents)
+{
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    ob_fd_write_all(fd, contents, 1);
+    close(fd);
 }
 
 static char *path_of(const struct ob_cache *cache, const uint8_t digest[OB_DIGEST_BYTES])
@@ -157,8 +163,8 @@ bool ob_cache_load(struct ob_cache *cache, const uint8_t digest[OB_DIGEST_BYTES]
     bool whole = path && !ob_file_read(path, OB_MAX_MESSAGE_BYTES, out, NULL) &&
                  ob_digest((struct ob_bytes){out->data + start, out->size - start}, actual) &&
                  !memcmp(actual, digest, sizeof(actual));
-    if (whole)
-        utimensat(AT_FDCWD, path, NULL, 0);
+    if (whole && out->size > start)
+        mark_as_used(path, out->data + start);
     free(path);
     return whole;
 }

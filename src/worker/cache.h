@@ -16,11 +16,12 @@ struct ob_cache {
     uint32_t hint_count;
 };
 
-/* Call it before the drivers start, since it points their own caches there. If it fails, the
- * operator is told and the session goes without. */
+/* If it fails, the operator is told and the session goes without. */
 void ob_cache_open(struct ob_cache *cache, const char *directory, uint64_t limit);
 /* The last worker to leave deletes what was used longest ago, until the rest fits the limit. */
 void ob_cache_close(struct ob_cache *cache);
+/* The same from a process that is about to end, for a worker that may not have done it. */
+void ob_cache_trim(const char *directory, uint64_t limit);
 
 void ob_cache_store(struct ob_cache *cache, struct ob_bytes contents);
 /* Appends the contents, if they are there and whole. */

@@ -1,6 +1,7 @@
 /* The inside of the worker's core, shared by its files:
  *
  *   main.c      start-up, and the answer to the gateway
+ *   confinement.c  into the sandbox, with the cache
  *   devices.c   starts the executors, and merges what they offer
  *   door.c      lets the client in, and waits out its lease
  *   dispatch.c  messages and tasks to the executors
@@ -61,6 +62,10 @@ struct ob_worker {
 /* Ends the process, which frees the session. Unless the client left, it is told `reason`. */
 _Noreturn void ob_worker_exit(struct ob_worker *worker, enum ob_worker_exit status,
                               const char *reason);
+
+/* Enters the sandbox and opens the cache. It comes before any thread or driver starts. */
+int ob_worker_confine(struct ob_worker *worker, const struct ob_msg_worker_start *start,
+                      struct ob_error *error);
 
 /* OB_ERR_NOT_FOUND if the machine has no device. */
 int ob_devices_start(struct ob_worker *worker, struct ob_error *error);

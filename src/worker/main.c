@@ -16,8 +16,7 @@
 /* Drivers' exit handlers can wait for ever on a kernel that is still running, so none is run. */
 void ob_worker_exit(struct ob_worker *worker, enum ob_worker_exit status, const char *reason)
 {
-    ob_log(status == OB_WORKER_CLOSED ? OB_LOG_DEBUG : OB_LOG_INFO, "worker %d: %s", getpid(),
-           reason);
+    ob_log(status == OB_WORKER_CLOSED ? OB_LOG_DEBUG : OB_LOG_INFO, "%s", reason);
     if (ob_link_is_connected(worker->link) &&
         !ob_link_send(worker->link, OB_DISMISSAL(.reason = reason)))
         ob_link_flush(worker->link);
@@ -109,10 +108,10 @@ int main(void)
         return OB_WORKER_FAILED;
     }
     worker.lease = start->lease_ms * OB_MILLISECOND;
-    if (*start->cache)
-        ob_cache_open(&worker.cache, start->cache, start->cache_bytes);
 
-    int status = set_up(&worker, &error);
+    int status = ob_worker_confine(&worker, start, &error);
+    if (!status)
+        status = set_up(&worker, &error);
     if (status)
         answer(OB_REFUSAL(.cause = status == OB_ERR_NOT_FOUND ? OB_REFUSAL_CAUSE_NO_DEVICES
                                                               : OB_REFUSAL_CAUSE_FAILURE,

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support import BUILD, TIMEOUT, read_line
+from support import BUILD, TIMEOUT, read_line, wait_until
 
 HERE = BUILD / "tests" / "cuda"
 PROGRAMS = HERE / "programs"
@@ -134,7 +134,8 @@ def test_operator_is_told_of_a_broken_nvidia_driver(start_server, tmp_path):
     subprocess.run(command, input=source, text=True, check=True)
     server = start_server(env={"LD_LIBRARY_PATH": str(tmp_path)})
     server.run(SCENARIOS, "works")
-    assert re.search("using the portable CUDA driver: libcuda.so.1 cannot start.*803", server.log)
+    warning = "using the portable CUDA driver: libcuda.so.1 cannot start.*803"
+    wait_until(lambda: re.search(warning, server.log))
 
 
 def test_devices_of_two_servers_work_together(shared_server, server):

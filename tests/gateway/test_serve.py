@@ -3,11 +3,10 @@
 import os
 import signal
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
-from support import OUTBOARD, Server, is_running, read_line, wait_until
+from support import Server, is_running, read_line, wait_until
 from wire_client import Client, is_closed
 
 ANY_PORT = ("--listen", "127.0.0.1:0")
@@ -34,18 +33,6 @@ def test_it_logs_devices_and_sessions(server):
     wait_until(lambda: "ended: the program left" in server.log)
     assert "tester from 127.0.0.1 runs a.out?forged" in server.log
     assert "sandbox" not in server.log
-
-
-def test_listening_beyond_loopback_is_warned_of(env, tmp_path):
-    isolated = ["unshare", "--map-root-user", "--net"]
-    if subprocess.run([*isolated, "true"]).returncode:
-        pytest.skip("needs a network namespace")
-    command = [*isolated, OUTBOARD, "serve", "--listen", "0.0.0.0:0", "--state", tmp_path / "state"]
-    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE) as process:
-        try:
-            assert "no sandbox" in read_line(process.stderr)
-        finally:
-            process.terminate()
 
 
 def test_a_second_server_on_one_state_is_refused(outboard, server):
