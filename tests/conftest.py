@@ -58,6 +58,6 @@ def shared_server(tmp_path_factory):
 def slowlink():
     """slowlink(server, "--rtt", 20) returns a new Slowlink."""
     with contextlib.ExitStack() as proxies:
-        yield lambda server, *args: proxies.enter_context(
-            contextlib.closing(Slowlink(server, *args))
+        yield lambda server, *args, **options: proxies.enter_context(
+            contextlib.closing(Slowlink(server, *args, **options))
         )

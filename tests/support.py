@@ -216,8 +216,8 @@ class Server:
 class Slowlink:
     """bench/slowlink in front of a server. `link` leads through it."""
 
-    def __init__(self, server, *args):
-        self.port = free_port()
+    def __init__(self, server, *args, port=None):
+        self.port = port or free_port()
         self.link = server.link_through(self.port)
         command = [BUILD / "bench" / "slowlink", self.port, server.port, *args]
         self.process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True)

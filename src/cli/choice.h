@@ -7,6 +7,7 @@
 
 struct ob_choice {
     struct ob_option_list servers, devices;
+    const char *state; /* for a census: a state directory, in place of servers */
 };
 
 #define OB_SERVER_HELP                                                                           \

@@ -72,14 +72,10 @@ static void add_row(struct ob_table *table, const struct ob_lineup_device *devic
 {
     static const char *const apis[2][2] = {{"-", "OpenCL"}, {"CUDA", "CUDA, OpenCL"}};
     const struct ob_rec_device *about = device->description;
-    double mebibytes = (double)about->memory / (double)OB_MIB;
     ob_table_add(table, "%s:%u", device->server_name, device->index);
     ob_table_add(table, "%s", about->name);
     ob_table_add(table, "%s", ob_lineup_kind_name(about->kind));
-    if (mebibytes < 1024)
-        ob_table_add(table, "%.0f MiB", mebibytes);
-    else
-        ob_table_add(table, "%.1f GiB", mebibytes / 1024);
+    ob_table_add(table, "%s", ob_size_text(about->memory).text);
     ob_table_add(table, "%s", apis[about->cuda >= 0][about->opencl >= 0]);
     ob_table_add(table, "%u", about->load);
     if (milliseconds > 0)

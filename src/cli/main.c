@@ -8,9 +8,11 @@
 
 /* In the order that the help lists them. */
 static const struct ob_command *const commands[] = {
-    &ob_command_run,    &ob_command_env,     &ob_command_devices, &ob_command_doctor,
-    &ob_command_join,   &ob_command_servers, &ob_command_leave,   &ob_command_serve,
-    &ob_command_invite, &ob_command_users,   &ob_command_revoke,  NULL,
+    &ob_command_run,      &ob_command_env,     &ob_command_devices,
+    &ob_command_sessions, &ob_command_kill,    &ob_command_doctor,
+    &ob_command_join,     &ob_command_servers, &ob_command_leave,
+    &ob_command_serve,    &ob_command_invite,  &ob_command_users,
+    &ob_command_revoke,   &ob_command_usage,   NULL,
 };
 
 static int print_help(void)
@@ -21,7 +23,7 @@ static int print_help(void)
          "\n"
          "Commands:");
     for (const struct ob_command *const *command = commands; *command; command++)
-        printf("  %-9s%s\n", (*command)->name, (*command)->summary);
+        printf("  %-10s%s\n", (*command)->name, (*command)->summary);
     puts("\n"
          "`outboard COMMAND --help` describes one, and `outboard --version` gives the version.");
     return 0;

@@ -72,11 +72,11 @@ static int take_option(const struct ob_syntax *syntax, char **words)
 
 static void check_operands(const struct ob_syntax *syntax, char **operands, int count)
 {
-    bool required = syntax->operands == OB_OPERANDS_ONE || syntax->operands == OB_OPERANDS_PROGRAM;
-    if (required && count == 0)
+    bool are_many = syntax->operands == OB_OPERANDS_SOME || syntax->operands == OB_OPERANDS_PROGRAM;
+    if ((are_many || syntax->operands == OB_OPERANDS_ONE) && count == 0)
         ob_usage_error(syntax->command, "%s is missing", syntax->operand_name);
     int most = syntax->operands == OB_OPERANDS_NONE ? 0 : 1;
-    if (syntax->operands != OB_OPERANDS_PROGRAM && count > most)
+    if (!are_many && count > most)
         ob_usage_error(syntax->command, "unexpected argument '%.*s'",
                        ob_quotable_length(operands[most]), operands[most]);
 }

@@ -25,6 +25,7 @@ enum ob_operands {
     OB_OPERANDS_NONE,
     OB_OPERANDS_OPTIONAL,
     OB_OPERANDS_ONE,
+    OB_OPERANDS_SOME,    /* one or more */
     OB_OPERANDS_PROGRAM, /* one or more; options after the first are the program's */
 };
 

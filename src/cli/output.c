@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/command.h"
 
 #include <errno.h>
@@ -37,9 +38,8 @@ void ob_table_add(struct ob_table *table, const char *format, ...)
     va_start(args, format);
     ob_buf_vprintf(cells, format, args);
     va_end(args);
-    for (size_t i = start; i < cells->size; i++)
-        if (cells->data[i] < ' ' || cells->data[i] == '\x7f')
-            cells->data[i] = '?';
+    if (!cells->failed && cells->size > start)
+        ob_text_tame((char *)ob_buf_text(cells) + start);
     ob_buf_puts(cells, "\t");
 }
 
@@ -89,17 +89,57 @@ int ob_table_print(struct ob_table *table)
     return status;
 }
 
+struct ob_cell ob_size_text(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    double size = (double)bytes;
+    size_t unit = 0;
+    for (; size >= 1024 && unit + 1 < OB_COUNT_OF(units); unit++)
+        size /= 1024;
+    struct ob_cell cell;
+    snprintf(cell.text, sizeof(cell.text), "%.*f %s", unit >= 3, size, units[unit]);
+    return cell;
+}
+
+struct ob_cell ob_duration_text(uint64_t seconds)
+{
+    struct ob_cell cell;
+    unsigned long long minutes = seconds / 60, hours = minutes / 60, days = hours / 24;
+    if (days)
+        snprintf(cell.text, sizeof(cell.text), "%llud%02lluh", days, hours % 24);
+    else if (hours)
+        snprintf(cell.text, sizeof(cell.text), "%lluh%02llum", hours, minutes % 60);
+    else if (minutes)
+        snprintf(cell.text, sizeof(cell.text), "%llum%02us", minutes, (unsigned)(seconds % 60));
+    else
+        snprintf(cell.text, sizeof(cell.text), "%us", (unsigned)seconds);
+    return cell;
+}
+
+struct ob_cell ob_time_text(time_t time)
+{
+    struct ob_cell cell = {"never"};
+    struct tm parts;
+    if (time && localtime_r(&time, &parts))
+        strftime(cell.text, sizeof(cell.text), "%Y-%m-%d %H:%M", &parts);
+    return cell;
+}
+
+json_t *ob_json_time(time_t time)
+{
+    struct ob_cell cell;
+    struct tm parts;
+    if (!time || !gmtime_r(&time, &parts))
+        return json_null();
+    strftime(cell.text, sizeof(cell.text), "%Y-%m-%dT%H:%M:%SZ", &parts);
+    return json_string(cell.text);
+}
+
 json_t *ob_json_text(const char *text)
 {
-    json_t *value = json_string(text);
-    char *ascii = value ? NULL : strdup(text);
-    if (!ascii)
-        return value;
-    for (char *at = ascii; *at; at++)
-        if (*at & 0x80)
-            *at = '?';
-    value = json_string(ascii);
-    free(ascii);
+    char *copy = strdup(text);
+    json_t *value = copy ? json_string(ob_text_tame(copy)) : NULL;
+    free(copy);
     return value;
 }
 
@@ -115,7 +155,7 @@ int ob_json_print(json_t *value)
 {
     if (!value)
         return report_no_memory();
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
     putchar('\n');
     json_decref(value);
     return 0;

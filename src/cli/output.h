@@ -6,6 +6,7 @@
 #include "base/error.h"
 
 #include <jansson.h>
+#include <time.h>
 
 /* Aligned columns. Start with `struct ob_table table = {.headings = "NAME\tUSER"}`, then add the
  * cells row by row. */
@@ -19,7 +20,20 @@ void ob_table_add(struct ob_table *table, const char *format, ...) OB_PRINTF(2);
 /* Prints the table and frees its memory. */
 int ob_table_print(struct ob_table *table);
 
-/* Like json_string(), for text that may not be UTF-8: such text has '?' for all but its ASCII. */
+/* Use as ob_size_text(bytes).text, within one expression. */
+struct ob_cell {
+    char text[32];
+};
+
+struct ob_cell ob_size_text(uint64_t bytes);
+/* Its two largest units, such as 3h05m. */
+struct ob_cell ob_duration_text(uint64_t seconds);
+/* Local time, or "never" for 0. */
+struct ob_cell ob_time_text(time_t time);
+/* UTC, or null for 0. */
+json_t *ob_json_time(time_t time);
+
+/* Like json_string(), for somebody else's text, which it tames first. */
 json_t *ob_json_text(const char *text);
 /* Appends `item` to `array`, taking both references. Null if either is null or memory runs out, so
  * that a list can be built without checks and handed to ob_json_print(). */

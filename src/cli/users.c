@@ -5,39 +5,16 @@
 #include "gateway/state.h"
 
 #include <stdio.h>
-#include <time.h>
-
-struct time_text {
-    char text[32];
-};
-
-static struct time_text local_time(time_t time)
-{
-    struct time_text result = {"never"};
-    struct tm parts;
-    if (time && localtime_r(&time, &parts))
-        strftime(result.text, sizeof(result.text), "%Y-%m-%d %H:%M", &parts);
-    return result;
-}
-
-static json_t *json_time(time_t time)
-{
-    struct time_text result;
-    struct tm parts;
-    if (!time || !gmtime_r(&time, &parts))
-        return json_null();
-    strftime(result.text, sizeof(result.text), "%Y-%m-%dT%H:%M:%SZ", &parts);
-    return json_string(result.text);
-}
 
 static int print_json(const struct ob_user_record *user)
 {
     json_t *list = json_array();
     for (; user; user = user->next)
-        list = ob_json_append(
-            list, json_pack("{ss sb si si so so}", "name", user->name, "admin", user->admin,
-                            "tokens", (int)user->tokens, "sessions", (int)user->sessions, "created",
-                            json_time(user->created), "last_login", json_time(user->last_login)));
+        list = ob_json_append(list,
+                              json_pack("{ss sb si si so so}", "name", user->name, "admin",
+                                        user->admin, "tokens", (int)user->tokens, "sessions",
+                                        (int)user->sessions, "created", ob_json_time(user->created),
+                                        "last_login", ob_json_time(user->last_login)));
     return ob_json_print(list);
 }
 
@@ -53,8 +30,8 @@ static int print_table(const struct ob_user_record *user, const char *state)
         ob_table_add(&table, "%s", user->admin ? "admin" : "user");
         ob_table_add(&table, "%u", user->tokens);
         ob_table_add(&table, "%u", user->sessions);
-        ob_table_add(&table, "%s", local_time(user->created).text);
-        ob_table_add(&table, "%s", local_time(user->last_login).text);
+        ob_table_add(&table, "%s", ob_time_text(user->created).text);
+        ob_table_add(&table, "%s", ob_time_text(user->last_login).text);
     }
     return ob_table_print(&table);
 }

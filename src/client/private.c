@@ -5,8 +5,8 @@
 #include "base/hex.h"
 #include "base/log.h"
 #include "base/paths.h"
-#include "client/server_list.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -18,9 +18,12 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define DIRECTORY_PREFIX "outboard-local"
+#define LOGIN_FILE "login" /* the server's first line, for the user's other commands */
 #define START_TIMEOUT (10 * OB_SECOND)
 
 static struct {
@@ -38,11 +41,15 @@ struct launch {
     pid_t pid;
 };
 
-int ob_temporary_directory(const char *prefix, char **path, struct ob_error *error)
+static const char *temporary_parent(void)
 {
     const char *parent = getenv("TMPDIR");
-    if (!parent || parent[0] != '/')
-        parent = "/tmp";
+    return parent && parent[0] == '/' ? parent : "/tmp";
+}
+
+int ob_temporary_directory(const char *prefix, char **path, struct ob_error *error)
+{
+    const char *parent = temporary_parent();
     char *name = ob_format("%s/%s-XXXXXX", parent, prefix);
     if (!name)
         return ob_fail_memory(error);
@@ -161,20 +168,33 @@ static int fail_with_log(int log, struct ob_error *error)
     return ob_fail(error, OB_ERR_DOWN, "it did not start%s%s", *line ? ": " : "", line);
 }
 
-static int await_server(int log, struct ob_error *error)
+static int describe(struct ob_server *server, const char *directory, const char *line,
+                    struct ob_error *error)
 {
-    struct ob_server *server = &instance.server;
-    char line[512] = "", pin[OB_HEX_SIZE(OB_PIN_BYTES)];
+    char pin[OB_HEX_SIZE(OB_PIN_BYTES)];
     *server = (struct ob_server){.name = OB_LOCAL_NAME};
-    if (!read_line(instance.lifeline, line, sizeof(line)) ||
-        sscanf(line, "%64s %128s %64s", server->user, server->token, pin) != 3 ||
+    if (sscanf(line, "%64s %128s %64s", server->user, server->token, pin) != 3 ||
         !ob_hex_decode(server->pin, sizeof(server->pin), pin))
-        return fail_with_log(log, error);
+        return ob_fail(error, OB_ERR_PROTOCOL, "its greeting makes no sense");
 
     size_t room = sizeof(server->address.host);
-    if ((size_t)snprintf(server->address.host, room, "%s/socket", instance.directory) >= room)
+    if ((size_t)snprintf(server->address.host, room, "%s/socket", directory) >= room)
         return ob_fail(error, OB_ERR_LIMIT, "TMPDIR is too long a path to hold a socket");
     return 0;
+}
+
+static int await_server(int log, struct ob_error *error)
+{
+    char line[512] = "";
+    if (!read_line(instance.lifeline, line, sizeof(line)))
+        return fail_with_log(log, error);
+    int status = describe(&instance.server, instance.directory, line, error);
+    if (status)
+        return status;
+    char *path = ob_format("%s/" LOGIN_FILE, instance.directory);
+    status = path ? ob_file_replace(path, line, strlen(line), false, error) : ob_fail_memory(error);
+    free(path);
+    return status;
 }
 
 static void stop(void)
@@ -192,7 +212,7 @@ static void stop(void)
 
 static int start(enum ob_private_owner owner, struct ob_error *error)
 {
-    int status = ob_temporary_directory("outboard-local", &instance.directory, error);
+    int status = ob_temporary_directory(DIRECTORY_PREFIX, &instance.directory, error);
     if (status)
         return status;
     /* Its log stays out of the program's, unless the user wants details. */
@@ -226,4 +246,41 @@ void ob_private_stop(void)
     if (instance.directory)
         stop();
     pthread_mutex_unlock(&instance.lock);
+}
+
+/* Anyone may make a directory of that name, so only the user's own are believed. */
+static bool read_login(const char *directory, struct ob_server *server)
+{
+    struct stat info;
+    if (lstat(directory, &info) || !S_ISDIR(info.st_mode) || info.st_uid != geteuid())
+        return false;
+    struct ob_buf line = {0};
+    char *path = ob_format("%s/" LOGIN_FILE, directory);
+    bool found = path && !ob_file_read(path, OB_KIB, &line, NULL) &&
+                 !describe(server, directory, ob_buf_text(&line), NULL);
+    free(path);
+    ob_buf_fini(&line);
+    return found;
+}
+
+int ob_private_list(struct ob_server_list *servers, struct ob_error *error)
+{
+    const char *parent = temporary_parent();
+    DIR *listing = opendir(parent);
+    if (!listing)
+        return 0;
+    int status = 0;
+    for (const struct dirent *entry; !status && (entry = readdir(listing));) {
+        if (strncmp(entry->d_name, DIRECTORY_PREFIX, strlen(DIRECTORY_PREFIX)) != 0)
+            continue;
+        struct ob_server server;
+        char *directory = ob_format("%s/%s", parent, entry->d_name);
+        if (!directory)
+            status = ob_fail_memory(error);
+        else if (read_login(directory, &server))
+            status = ob_server_list_add(servers, &server, error);
+        free(directory);
+    }
+    closedir(listing);
+    return status;
 }

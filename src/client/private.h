@@ -3,7 +3,7 @@
 #ifndef OB_CLIENT_PRIVATE_H
 #define OB_CLIENT_PRIVATE_H
 
-#include "client/server.h"
+#include "client/server_list.h"
 
 enum ob_private_owner {
     OB_PRIVATE_COMMAND, /* the server is a child of ours, until ob_private_stop() */
@@ -14,6 +14,9 @@ enum ob_private_owner {
 int ob_private_start(enum ob_private_owner owner, struct ob_server *server, struct ob_error *error);
 /* For commands: returns once the server, if there is one, is gone. */
 void ob_private_stop(void);
+/* Adds the private servers that any of this user's processes has started in our $TMPDIR, all
+ * named `local`. Some may have gone. */
+int ob_private_list(struct ob_server_list *servers, struct ob_error *error);
 
 /* A new private directory in $TMPDIR or /tmp. The caller frees *path, which is absolute. */
 int ob_temporary_directory(const char *prefix, char **path, struct ob_error *error);

@@ -181,6 +181,18 @@ static void kill_session(const struct call *call, const struct ob_msg_session_ki
     call->reply->send(call->reply, OB_SESSION_STATE(.fate = OB_FATE_ENDED, .reason = reason.text));
 }
 
+bool ob_calls_admit_admin(struct ob_calls *calls, const struct ob_rec_credentials *credentials,
+                          const char *peer, struct ob_reply *reply)
+{
+    struct call call = {calls, peer, reply};
+    const char *user;
+    if (!admit_observer(&call, credentials, &user))
+        return false;
+    if (user)
+        refuse(&call, OB_REFUSAL_CAUSE_DENIED, "only an administrator may do that");
+    return !user;
+}
+
 bool ob_calls_answer(struct ob_calls *calls, const struct ob_message *message, const char *peer,
                      struct ob_reply *reply)
 {

@@ -11,7 +11,7 @@
 #define LONGEST_TURN (5 * OB_MILLISECOND)
 #define REST_TIME (20 * OB_MILLISECOND)
 #define NO_CONTACT "the server has lost touch with the session's worker"
-enum { MAX_QUESTIONS = 8 };
+enum { MAX_QUESTIONS = 8, MAX_LAST_PACKETS = 64 };
 
 struct question {
     uint64_t ticket;
@@ -82,17 +82,33 @@ static void receive(struct ob_channel *channel, struct ob_bytes encoded)
     ob_arena_fini(&arena);
 }
 
-static void read_packet(struct ob_watch *socket)
+/* False if none was there. */
+static bool take_packet(struct ob_channel *channel)
 {
     static uint8_t packet[OB_MAX_CONTROL_BYTES];
-    struct ob_channel *channel = OB_CONTAINER_OF(socket, struct ob_channel, socket);
-    int64_t started = ob_now();
-    ssize_t size = recv(socket->fd, packet, sizeof(packet), MSG_DONTWAIT);
+    ssize_t size = recv(channel->socket.fd, packet, sizeof(packet), MSG_DONTWAIT);
+    /* An end that closes with packets unread leaves this error ahead of those that it sent. */
+    if (size < 0 && errno == ECONNRESET)
+        return true;
     if (size > 0)
         receive(channel, (struct ob_bytes){packet, (size_t)size});
     else if (size == 0 || errno != EAGAIN)
         break_off(channel);
+    return size > 0;
+}
 
+void ob_channel_drain(struct ob_channel *channel)
+{
+    for (int i = 0; i < MAX_LAST_PACKETS && ob_channel_is_open(channel); i++)
+        if (!take_packet(channel))
+            return;
+}
+
+static void read_packet(struct ob_watch *socket)
+{
+    struct ob_channel *channel = OB_CONTAINER_OF(socket, struct ob_channel, socket);
+    int64_t started = ob_now();
+    take_packet(channel);
     channel->busy += ob_now() - started;
     if (channel->busy > LONGEST_TURN && ob_channel_is_open(channel)) {
         ob_watch_stop(channel->loop, socket);

@@ -29,6 +29,8 @@ struct ob_channel {
 void ob_channel_init(struct ob_channel *channel, struct ob_loop *loop);
 /* Returns the worker's end, which the caller closes, or -1. */
 int ob_channel_open(struct ob_channel *channel);
+/* Takes in what a worker said before it died. */
+void ob_channel_drain(struct ob_channel *channel);
 /* Refuses the open questions with `reason`, and calls no hook. */
 void ob_channel_close(struct ob_channel *channel, const char *reason);
 

@@ -122,7 +122,7 @@ static int assemble(struct ob_gateway *gateway, struct ob_config *config, struct
                                   : listen_publicly(port, &config->listen, state->store, error);
     if (!status)
         status = ob_sessions_create(&gateway->loop, state, &port->sessions, error);
-    gateway->calls = (struct ob_calls){config, state, port->sessions};
+    gateway->calls = (struct ob_calls){.config = config, state, port->sessions};
     if (!status)
         status = ob_http_create(&gateway->lobby, &gateway->calls, ob_buf_text(&state->identity),
                                 &port->http, error);

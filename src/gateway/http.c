@@ -1,13 +1,13 @@
 #include "gateway/http.h"
 
 #include "base/log.h"
+#include "gateway/metrics.h"
 
 #include <microhttpd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
-#define CALL_PATH "/v1/call"
 #define CALL_TYPE "application/x-outboard"
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3"
 
@@ -35,15 +35,29 @@ struct rejection {
 
 static const struct rejection
     not_found = {MHD_HTTP_NOT_FOUND, "This is an Outboard server. Use `outboard join LINK`.\n"},
-    wrong_method = {MHD_HTTP_METHOD_NOT_ALLOWED, "A call is a POST.\n"},
+    wrong_method = {MHD_HTTP_METHOD_NOT_ALLOWED, "That path takes another method.\n"},
+    not_admin = {MHD_HTTP_UNAUTHORIZED, "Give an administrator's name and token.\n"},
+    too_often = {MHD_HTTP_TOO_MANY_REQUESTS, "There have been too many tries.\n"},
+    broken = {MHD_HTTP_INTERNAL_SERVER_ERROR, "The server failed; its log says why.\n"},
     wrong_type = {MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, "A call's type is " CALL_TYPE ".\n"},
     no_length = {MHD_HTTP_LENGTH_REQUIRED, "A call needs a Content-Length.\n"},
-    too_large = {413, "The call is too large.\n"},
+    too_large = {413, "The body is too large.\n"},
     malformed = {MHD_HTTP_BAD_REQUEST, "The body is not one message for a gateway.\n"},
     overloaded = {MHD_HTTP_SERVICE_UNAVAILABLE, "The server is short of memory.\n"};
 
+struct client;
+
+struct route {
+    const char *path, *method, *answer_type;
+    /* Looks at the headers, before the body is read. */
+    const struct rejection *(*judge)(const struct client *client);
+    /* Leaves the request answered or rejected, or has its client's `reply` called later. */
+    void (*serve)(struct client *client);
+};
+
 struct request {
     enum { FRESH, RECEIVING, WAITING, ANSWERED } phase;
+    const struct route *route;
     const struct rejection *rejection;
     size_t length, reserved; /* the body's, and how much of the budget that took */
     struct ob_buf body, answer;
@@ -70,7 +84,11 @@ static enum MHD_Result respond(struct client *client, unsigned status, const cha
     if (result)
         result = MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     if (result && status == MHD_HTTP_METHOD_NOT_ALLOWED)
-        result = MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, MHD_HTTP_METHOD_POST);
+        result =
+            MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, client->request.route->method);
+    if (result && status == MHD_HTTP_UNAUTHORIZED)
+        result = MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE,
+                                         "Basic realm=\"Outboard\"");
     if (result)
         result = MHD_queue_response(client->connection, status, response);
     MHD_destroy_response(response);
@@ -94,12 +112,14 @@ static bool is_call_type(const char *type)
     return type && strcspn(type, "; \t") == length && strncasecmp(type, CALL_TYPE, length) == 0;
 }
 
-static const struct rejection *judge(struct client *client, const char *url, const char *method)
+static const struct rejection *judge_bodiless(const struct client *client)
 {
-    if (strcmp(url, CALL_PATH) != 0)
-        return &not_found;
-    if (strcmp(method, MHD_HTTP_METHOD_POST) != 0)
-        return &wrong_method;
+    bool has_body = client->request.length || header(client, MHD_HTTP_HEADER_TRANSFER_ENCODING);
+    return has_body ? &too_large : NULL;
+}
+
+static const struct rejection *judge_call(const struct client *client)
+{
     if (!is_call_type(header(client, MHD_HTTP_HEADER_CONTENT_TYPE)))
         return &wrong_type;
     if (!header(client, MHD_HTTP_HEADER_CONTENT_LENGTH) ||
@@ -108,25 +128,10 @@ static const struct rejection *judge(struct client *client, const char *url, con
     return client->request.length > OB_MAX_CALL_BYTES ? &too_large : NULL;
 }
 
-static enum MHD_Result take_headers(struct client *client, const char *url, const char *method)
+static void count_refusal(struct client *client, const struct ob_message *answer)
 {
-    struct request *request = &client->request;
-    const char *length = header(client, MHD_HTTP_HEADER_CONTENT_LENGTH);
-    request->phase = RECEIVING;
-    request->length = length ? strtoul(length, NULL, 10) : 0;
-    request->rejection = judge(client, url, method);
-
-    /* A small body is read even if it is unwanted. Closing on it would reset the connection, and
-     * the client might never see why. */
-    if (request->length <= SMALL_BODY_BYTES)
-        return MHD_YES;
-    if (request->rejection)
-        return reject(client, request->rejection);
-    if (request->length > LARGE_BODY_BUDGET - client->http->budget_used)
-        return reject(client, &overloaded);
-    request->reserved = request->length;
-    client->http->budget_used += request->reserved;
-    return MHD_YES;
+    if (answer->type == OB_MSG_REFUSAL && answer->refusal.cause < OB_REFUSAL_CAUSES)
+        client->http->calls->refusals[answer->refusal.cause]++;
 }
 
 static void take_answer(struct ob_reply *reply, const struct ob_message *answer)
@@ -134,6 +139,7 @@ static void take_answer(struct ob_reply *reply, const struct ob_message *answer)
     struct client *client = OB_CONTAINER_OF(reply, struct client, reply);
     struct request *request = &client->request;
     ob_message_trace(client->guest.peer.name, "to", answer);
+    count_refusal(client, answer);
     if (ob_message_encode(&request->answer, answer))
         request->rejection = &overloaded;
     if (request->phase == WAITING) {
@@ -163,16 +169,103 @@ static void make_call(struct client *client)
     ob_arena_fini(&arena);
 }
 
+static void turn_away(struct ob_reply *reply, const struct ob_message *answer)
+{
+    struct client *client = OB_CONTAINER_OF(reply, struct client, reply);
+    count_refusal(client, answer);
+    client->request.rejection = answer->refusal.cause == OB_REFUSAL_CAUSE_DENIED ? &not_admin
+                                : answer->refusal.cause == OB_REFUSAL_CAUSE_BUSY ? &too_often
+                                                                                 : &broken;
+}
+
+/* By HTTP's Basic scheme. If false, the request has been rejected. */
+static bool is_from_admin(struct client *client)
+{
+    char *token = NULL, *user = MHD_basic_auth_get_username_password(client->connection, &token);
+    client->reply.send = turn_away;
+    if (!user || !token)
+        client->request.rejection = &not_admin;
+    else
+        ob_calls_admit_admin(client->http->calls, &(struct ob_rec_credentials){user, token},
+                             client->guest.peer.name, &client->reply);
+    MHD_free(user);
+    MHD_free(token);
+    return !client->request.rejection;
+}
+
+static bool is_on_this_machine(const struct client *client)
+{
+    struct ob_address address = {0};
+    snprintf(address.host, sizeof(address.host), "%s", client->guest.peer.name);
+    return ob_address_reach(&address) == OB_REACH_LOCAL;
+}
+
+/* Whoever is on this machine can see its load in any case, but not who its users are. */
+static void serve_metrics(struct client *client)
+{
+    struct request *request = &client->request;
+    bool is_anonymous =
+        !header(client, MHD_HTTP_HEADER_AUTHORIZATION) && is_on_this_machine(client);
+    if (!is_anonymous && !is_from_admin(client))
+        return;
+    struct ob_error error;
+    if (ob_metrics_write(client->http->calls, !is_anonymous, &request->answer, &error)) {
+        ob_log(OB_LOG_ERROR, "%s", error.text);
+        request->rejection = &broken;
+    }
+    request->phase = ANSWERED;
+}
+
+static const struct route routes[] = {
+    {"/v1/call", MHD_HTTP_METHOD_POST, CALL_TYPE, judge_call, make_call},
+    {"/metrics", MHD_HTTP_METHOD_GET, OB_METRICS_TYPE, judge_bodiless, serve_metrics},
+};
+
+static const struct rejection *judge(struct client *client, const char *url, const char *method)
+{
+    for (const struct route *route = routes; route < routes + OB_COUNT_OF(routes); route++) {
+        if (strcmp(url, route->path) != 0)
+            continue;
+        client->request.route = route;
+        if (strcmp(method, route->method) != 0)
+            return &wrong_method;
+        return route->judge(client);
+    }
+    return &not_found;
+}
+
+static enum MHD_Result take_headers(struct client *client, const char *url, const char *method)
+{
+    struct request *request = &client->request;
+    const char *length = header(client, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    request->phase = RECEIVING;
+    request->length = length ? strtoul(length, NULL, 10) : 0;
+    request->rejection = judge(client, url, method);
+
+    /* A small body is read even if it is unwanted. Closing on it would reset the connection, and
+     * the client might never see why. */
+    if (request->length <= SMALL_BODY_BYTES)
+        return MHD_YES;
+    if (request->rejection)
+        return reject(client, request->rejection);
+    if (request->length > LARGE_BODY_BUDGET - client->http->budget_used)
+        return reject(client, &overloaded);
+    request->reserved = request->length;
+    client->http->budget_used += request->reserved;
+    return MHD_YES;
+}
+
 /* Called when the body is whole, and again once a connection that had to wait is resumed. */
 static enum MHD_Result conclude(struct client *client)
 {
     struct request *request = &client->request;
     if (request->phase == RECEIVING && !request->rejection)
-        make_call(client);
+        request->route->serve(client);
     if (request->rejection)
         return reject(client, request->rejection);
     if (request->phase == ANSWERED)
-        return respond(client, MHD_HTTP_OK, CALL_TYPE, request->answer.data, request->answer.size);
+        return respond(client, MHD_HTTP_OK, request->route->answer_type, request->answer.data,
+                       request->answer.size);
 
     request->phase = WAITING;
     ob_lobby_leave(&client->guest);

@@ -54,6 +54,17 @@ void ob_sessions_forget(struct session *session)
     free(session);
 }
 
+int64_t ob_sessions_cpu_time(struct ob_sessions *sessions, const uint8_t *id)
+{
+    struct session *session = ob_sessions_find(sessions, id);
+    if (!session)
+        return 0;
+    /* A child keeps its pid until it is reaped. */
+    if (!session->adopted || ob_process_alive(&session->worker))
+        session->cpu_time = OB_MAX(session->cpu_time, ob_cpu_time_of(&session->worker));
+    return session->cpu_time;
+}
+
 const struct ob_sessions_counts *ob_sessions_counts(const struct ob_sessions *sessions)
 {
     return &sessions->counts;
@@ -141,6 +152,7 @@ static void bury(struct session *session, const siginfo_t *death)
     struct ob_sessions *sessions = session->owner;
     struct ob_error reason;
     enum ob_end end = explain(sessions, session->id, death, &reason);
+    ob_channel_drain(&session->channel);
     if (session->pipe.fd >= 0)
         ob_sessions_read_answer(session);
     if (session->phase == STARTING)
@@ -176,7 +188,7 @@ void ob_sessions_reap(struct ob_sessions *sessions)
         int64_t after = cpu_time_of_reaped();
         struct session *session = find_child(sessions, death.si_pid);
         if (session) {
-            session->cpu_time = after - before;
+            session->cpu_time = OB_MAX(session->cpu_time, after - before);
             bury(session, &death);
         }
         before = after;
@@ -260,8 +272,10 @@ int ob_sessions_create(struct ob_loop *loop, struct ob_state *state, struct ob_s
     struct ob_sessions *created = malloc(sizeof(*created));
     if (!created)
         return ob_fail_memory(error);
-    *created = (struct ob_sessions){
-        .loop = loop, .state = state, .private = state->use == OB_STATE_PRIVATE};
+    *created = (struct ob_sessions){.loop = loop,
+                                    .state = state,
+                                    .counts.since = time(NULL),
+                                    .private = state->use == OB_STATE_PRIVATE};
 
     int status = ob_workers_init(&created->workers, state->path, error);
     if (!status)

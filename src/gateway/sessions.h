@@ -7,10 +7,10 @@
 
 struct ob_sessions;
 
-/* Since the gateway started. */
 struct ob_sessions_counts {
+    time_t since; /* when the gateway started */
     uint64_t logins, ends[OB_END_COUNT];
-    struct ob_parcel devices; /* the latest worker's `welcome`, with only its devices; or empty */
+    struct ob_parcel devices; /* the first worker's `welcome`, with only its devices; or empty */
 };
 
 struct ob_session_request {
@@ -39,6 +39,8 @@ void ob_sessions_end(struct ob_sessions *sessions, const uint8_t *id, enum ob_en
 /* As ob_channel_ask(), of that session's worker. */
 void ob_sessions_ask(struct ob_sessions *sessions, const uint8_t *id,
                      const struct ob_message *question, int64_t patience, struct ob_reply *reply);
+/* The processor time that its worker has used so far, or 0. */
+int64_t ob_sessions_cpu_time(struct ob_sessions *sessions, const uint8_t *id);
 const struct ob_sessions_counts *ob_sessions_counts(const struct ob_sessions *sessions);
 
 /* Records the end of the workers that are our children. For SIGCHLD. */

@@ -71,7 +71,7 @@ static void welcome(struct session *session, struct ob_parcel *parcel)
     count_loads(sessions, devices, offer->devices.count);
     offer->devices.items = devices;
 
-    if (offer->devices.count >= sessions->counts.devices.message.welcome.devices.count)
+    if (!session->recorded || !sessions->counts.devices.encoded.size)
         remember_devices(&sessions->counts.devices, offer);
     answer(session, &parcel->message);
     if (session->recorded) {

@@ -449,11 +449,12 @@ int ob_store_list_ended(struct ob_store *store, const char *user, int64_t since,
     return collect_sessions(&query, arena, first, error);
 }
 
-int ob_store_list_totals(struct ob_store *store, struct ob_arena *arena,
+int ob_store_list_totals(struct ob_store *store, const char *user, struct ob_arena *arena,
                          struct ob_user_totals **first, struct ob_error *error)
 {
-    struct query query =
-        prepare(store, "SELECT user, sessions, seconds, " USAGE " FROM totals ORDER BY user");
+    struct query query = prepare(store, "SELECT user, sessions, seconds, " USAGE " FROM totals "
+                                        "WHERE user = coalesce(?, user) ORDER BY user");
+    bind_text(&query, user);
     *first = NULL;
     for (struct ob_user_totals **last = first; next_row(&query); last = &(*last)->next) {
         if (!(*last = allocated(&query, ob_arena_alloc(arena, 1, sizeof(**last)))))

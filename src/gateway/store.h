@@ -92,7 +92,7 @@ int ob_store_list_ended(struct ob_store *store, const char *user, int64_t since,
                         struct ob_arena *arena, struct ob_session_record **first,
                         struct ob_error *error);
 /* In order of name, with revoked users too. */
-int ob_store_list_totals(struct ob_store *store, struct ob_arena *arena,
+int ob_store_list_totals(struct ob_store *store, const char *user, struct ob_arena *arena,
                          struct ob_user_totals **first, struct ob_error *error);
 
 /* Where the server last listened. Getting leaves *address alone if it never has. */

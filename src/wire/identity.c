@@ -3,7 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/rand.h>
-#include <openssl/x509.h>
+#include <openssl/x509v3.h>
 
 static int crypto_failure(struct ob_error *error, int status, const char *action)
 {
@@ -21,6 +21,15 @@ bool ob_certificate_pin(X509 *certificate, uint8_t pin[OB_PIN_BYTES])
     return made;
 }
 
+/* Our clients go by the pin. Tools such as Prometheus insist on a name, and look for it here. */
+static bool add_name(X509 *certificate)
+{
+    X509_EXTENSION *names = X509V3_EXT_conf_nid(NULL, NULL, NID_subject_alt_name, "DNS:outboard");
+    bool added = names && X509_add_ext(certificate, names, -1);
+    X509_EXTENSION_free(names);
+    return added;
+}
+
 static bool sign_certificate(X509 *certificate, EVP_PKEY *key)
 {
     X509_NAME *name = X509_get_subject_name(certificate);
@@ -34,7 +43,7 @@ static bool sign_certificate(X509 *certificate, EVP_PKEY *key)
            X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const unsigned char *)"Outboard",
                                       -1, -1, 0) &&
            X509_set_issuer_name(certificate, name) && X509_set_pubkey(certificate, key) &&
-           X509_sign(certificate, key, EVP_sha256());
+           add_name(certificate) && X509_sign(certificate, key, EVP_sha256());
 }
 
 int ob_identity_generate(struct ob_identity *identity, struct ob_error *error)

@@ -15,6 +15,8 @@ COMMANDS = [
     "run",
     "env",
     "devices",
+    "sessions",
+    "kill",
     "doctor",
     "join",
     "servers",
@@ -23,6 +25,7 @@ COMMANDS = [
     "invite",
     "users",
     "revoke",
+    "usage",
 ]
 
 
@@ -39,7 +42,7 @@ def test_each_command_has_help(outboard, command):
     assert max(map(len, text.splitlines())) <= 100
 
 
-@pytest.mark.parametrize("command", COMMANDS[:7])
+@pytest.mark.parametrize("command", COMMANDS[: COMMANDS.index("serve")])
 def test_the_manual_has_every_option(outboard, command):
     manual = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
     assert outboard(command, "--help").stdout.splitlines()[0].removeprefix("Usage: ") in manual

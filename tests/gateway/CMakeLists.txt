@@ -2,6 +2,12 @@ ob_unit_test(gateway_store test_store.c LIBRARIES ob_gateway PkgConfig::sqlite)
 ob_unit_test(gateway_config test_config.c LIBRARIES ob_gateway)
 ob_unit_test(gateway_lobby test_lobby.c LIBRARIES ob_gateway)
 
+add_executable(gateway_tenant tenant.c)
+set_target_properties(gateway_tenant PROPERTIES OUTPUT_NAME tenant)
+target_link_libraries(gateway_tenant PRIVATE PkgConfig::opencl)
+
+ob_system_test(gateway_operating test_operating.py)
+ob_system_test(gateway_restart test_restart.py)
 ob_system_test(gateway_users test_users.py)
 ob_system_test(gateway_serve test_serve.py)
 ob_system_test(gateway_sessions test_sessions.py)

@@ -178,7 +178,7 @@ TEST(a_session_is_added_to_its_users_totals_once)
         settle_session(number, (struct ob_usage){999, 999, 999, 999, 999});
     }
     struct ob_user_totals *ann;
-    assert_int_equal(ob_store_list_totals(store, &arena, &ann, &error), 0);
+    assert_int_equal(ob_store_list_totals(store, NULL, &arena, &ann, &error), 0);
     assert_true(ann->sessions == 2 && !ann->next);
     assert_memory_equal(&ann->usage, (&(struct ob_usage){20, 100, 40, 60, 2}), sizeof(ann->usage));
     assert_int_equal(find_session(2)->end, OB_END_KILLED);
@@ -213,7 +213,7 @@ TEST(a_database_of_the_first_version_keeps_its_users_and_sessions)
     assert_int_equal(ob_store_list_unsettled(store, &arena, &unsettled, &error), 0);
     assert_true(unsettled->id[0] == 2 && !unsettled->ended && !unsettled->next);
     struct ob_user_totals *ann;
-    assert_int_equal(ob_store_list_totals(store, &arena, &ann, &error), 0);
+    assert_int_equal(ob_store_list_totals(store, NULL, &arena, &ann, &error), 0);
     assert_true(ann->sessions == 1 && ann->seconds == 7);
 }
 

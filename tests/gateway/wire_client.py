@@ -10,7 +10,7 @@ from types import SimpleNamespace
 CALL_TYPE = "application/x-outboard"
 LINK = re.compile(r"outboard://([\w.-]+):([0-9a-f]{32,})@(.+):(\d+)/([0-9a-f]{64})")
 LOGIN, WELCOME, REFUSAL, QUERY, END, STATE, ATTACH = 1, 2, 3, 4, 5, 6, 8
-ECHO, ECHOED, LEAVING = 0x10, 0x11, 0x12
+ECHO, ECHOED, LEAVING, KILL = 0x10, 0x11, 0x12, 0x22
 CAUSES = ["failure", "denied", "version", "no_devices", "busy"]
 FATES = ["running", "ended", "faulted"]
 FRAME_HEADER, DATA_FRAME = struct.Struct("<IIQQQQ"), 2
