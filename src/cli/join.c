@@ -143,6 +143,8 @@ static int announce(const struct joining *joining, const struct ob_msg_welcome *
 
     struct ob_table table = {.headings = "ID\tNAME\tKIND"};
     for (uint32_t i = 0; i < welcome->devices.count; i++) {
+        if (!ob_lineup_is_offered(&welcome->devices.items[i]))
+            continue;
         ob_table_add(&table, "%s:%u", server->name, i);
         ob_table_add(&table, "%s", welcome->devices.items[i].name);
         ob_table_add(&table, "%s", ob_lineup_kind_name(welcome->devices.items[i].kind));

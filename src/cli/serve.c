@@ -127,9 +127,11 @@ static int run(int argc, char **argv)
         ob_usage_error(&ob_command_serve, "--listen: %s", error.text);
     if (!given.state && *config.state)
         given.state = config.state;
-    if (check_sandbox(&config.listen, &given, &error))
-        return ob_report(&error);
-    return serve(&config, given.state, given.private);
+    int status = check_sandbox(&config.listen, &given, &error)
+                     ? ob_report(&error)
+                     : serve(&config, given.state, given.private);
+    ob_config_fini(&config);
+    return status;
 }
 
 const struct ob_command ob_command_serve = {

@@ -16,6 +16,11 @@ const char *ob_lineup_kind_name(uint8_t kind)
     return kind < OB_COUNT_OF(names) ? names[kind] : "other";
 }
 
+bool ob_lineup_is_offered(const struct ob_rec_device *device)
+{
+    return device->opencl >= 0 || device->cuda >= 0;
+}
+
 int ob_lineup_add(struct ob_lineup *lineup, struct ob_lineup_device device)
 {
     struct ob_lineup_device *devices =

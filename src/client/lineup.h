@@ -28,5 +28,7 @@ int ob_lineup_choose(struct ob_lineup *lineup, const char *const *names, size_t 
 void ob_lineup_fini(struct ob_lineup *lineup);
 
 const char *ob_lineup_kind_name(uint8_t kind);
+/* False for the place of a device that the server keeps from this user. */
+bool ob_lineup_is_offered(const struct ob_rec_device *device);
 
 #endif

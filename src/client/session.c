@@ -52,6 +52,10 @@ static int receive(void *context, const struct ob_message *message, struct ob_by
         return ob_session_lose(session, OB_FATE_ENDED, message->dismissal.reason);
     if (message->type == OB_MSG_FORGOTTEN)
         return ob_session_send_again(session, message->forgotten.request);
+    if (message->type == OB_MSG_NOTICE) {
+        ob_log(OB_LOG_WARNING, "%s: %s", session->server.name, message->notice.text);
+        return 0;
+    }
     if (message->type == OB_MSG_OUTPUT) {
         print_output(&message->output);
         return 0;

@@ -113,7 +113,7 @@ static uint32_t count_devices(const struct ob_contact *contact)
     return contact->usable ? contact->welcome.message.welcome.devices.count : 0;
 }
 
-/* Skips a device that its server no longer has. */
+/* Skips a device that its server no longer has, or keeps from this user. */
 static int line_up_device(struct ob_survey *survey, uint32_t server, uint32_t index)
 {
     const struct ob_contact *contact = &survey->contacts[server];
@@ -125,7 +125,7 @@ static int line_up_device(struct ob_survey *survey, uint32_t server, uint32_t in
         .server = server,
         .index = index,
     };
-    return ob_lineup_add(&survey->lineup, device);
+    return ob_lineup_is_offered(device.description) ? ob_lineup_add(&survey->lineup, device) : 0;
 }
 
 static int line_up_as_planned(struct ob_survey *survey, const struct ob_plan *plan)

@@ -70,7 +70,8 @@ static void log_in(const struct call *call, const struct ob_msg_login *login)
         .label = memcmp(login->continues, no_label, OB_LABEL_BYTES) ? login->continues : NULL,
         .version = version,
         .lease_ms = OB_MIN(login->lease_ms, call->calls->config->max_lease_ms),
-        .cache_bytes = call->calls->config->cache_bytes,
+        .limits = ob_config_limits(call->calls->config, login->credentials.user,
+                                   ob_company_of(call->calls->state)),
     };
     ob_sessions_start(call->calls->sessions, &request, call->reply);
 }

@@ -159,14 +159,15 @@ static void report_devices(struct ob_reply *reply, const struct ob_message *answ
         const char *apis = device->cuda < 0     ? "OpenCL"
                            : device->opencl < 0 ? "CUDA"
                                                 : "CUDA and OpenCL";
-        ob_log(OB_LOG_INFO, "serving %s, for %s", device->name, apis);
+        ob_log(OB_LOG_INFO, "serving %s, for %s, as device %u", device->name, apis, i);
     }
 }
 
 void ob_gateway_run(struct ob_gateway *gateway)
 {
     if (!gateway->private) {
-        struct ob_session_request request = {.version = OB_PROTOCOL_VERSION};
+        struct ob_session_request request = {.version = OB_PROTOCOL_VERSION,
+                                             .limits = ob_limits_built_in(OB_COMPANY_ALONE)};
         gateway->device_report.send = report_devices;
         ob_sessions_start(gateway->calls.sessions, &request, &gateway->device_report);
     }

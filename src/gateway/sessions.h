@@ -3,6 +3,7 @@
 #define OB_GATEWAY_SESSIONS_H
 
 #include "gateway/channel.h"
+#include "gateway/limits.h"
 #include "gateway/state.h"
 
 struct ob_sessions;
@@ -18,7 +19,7 @@ struct ob_session_request {
     const char *user, *program, *peer;
     const uint8_t *label; /* what its id starts with, or null */
     uint32_t version, lease_ms;
-    uint64_t cache_bytes;
+    struct ob_limits limits;
 };
 
 /* Takes over the workers that an earlier gateway left running. */

@@ -146,7 +146,8 @@ static int launch(struct ob_sessions *sessions, const struct ob_session_request 
 {
     struct ob_msg_worker_start start = {.version = request->version,
                                         .lease_ms = request->lease_ms,
-                                        .cache_bytes = request->cache_bytes};
+                                        .cache_bytes = request->limits.cache_size,
+                                        .quota = ob_limits_quota(&request->limits)};
     if (RAND_bytes(start.session, sizeof(start.session)) != 1)
         return ob_fail(error, OB_ERR_SYSTEM, "OpenSSL has no random numbers");
     if (request->label)
@@ -156,10 +157,17 @@ static int launch(struct ob_sessions *sessions, const struct ob_session_request 
         return ob_fail_memory(error);
 
     char *cache = cache_of(sessions, request->user);
+    bool has_sums = start.quota.objects != OB_UNLIMITED || start.quota.device_bytes != OB_UNLIMITED;
+    char *tally = has_sums ? ob_limits_tally_path(sessions->state, request->user) : NULL;
     start.cache = cache;
-    int status = ob_workers_start(&sessions->workers, &start, sessions->private || !request->user,
-                                  &session->worker, &session->pipe.fd, error);
+    start.quota.tally = tally;
+    int status =
+        has_sums && !tally
+            ? ob_fail(error, OB_ERR_SYSTEM, "cannot make room for the user's tally")
+            : ob_workers_start(&sessions->workers, &start, sessions->private || !request->user,
+                               &session->worker, &session->pipe.fd, error);
     free(cache);
+    free(tally);
     if (status)
         ob_sessions_forget(session);
     else

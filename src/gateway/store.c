@@ -285,6 +285,13 @@ int ob_store_check_admin(struct ob_store *store, const char *user, struct ob_err
                            : ob_fail(error, OB_ERR_DENIED, "only an administrator may do that");
 }
 
+int ob_store_count_users(struct ob_store *store, int64_t *count, struct ob_error *error)
+{
+    struct query query = prepare(store, "SELECT count(*) FROM users");
+    *count = next_row(&query) ? column_number(&query, 0) : 0;
+    return finish(&query, error);
+}
+
 int ob_store_remove_user(struct ob_store *store, const char *user, struct ob_error *error)
 {
     struct query query = prepare(store, "DELETE FROM users WHERE name = ?");

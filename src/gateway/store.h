@@ -60,6 +60,7 @@ int ob_store_check_token(struct ob_store *store, const char *user,
                          const uint8_t hash[OB_TOKEN_HASH_BYTES], struct ob_error *error);
 /* OB_ERR_DENIED unless there is such an administrator. */
 int ob_store_check_admin(struct ob_store *store, const char *user, struct ob_error *error);
+int ob_store_count_users(struct ob_store *store, int64_t *count, struct ob_error *error);
 /* With the tokens, but not the sessions. OB_ERR_NOT_FOUND if there is no such user. */
 int ob_store_remove_user(struct ob_store *store, const char *user, struct ob_error *error);
 /* In order of name. Here and below, what is returned lives in `arena`. */

@@ -212,6 +212,10 @@ static enum ob_end explain_exit(int status, struct ob_error *reason)
         {OB_WORKER_FAILED, OB_END_FAILED, "its worker failed; the server's log says why"},
         {OB_WORKER_EXPIRED, OB_END_EXPIRED, "the program was away for longer than its lease"},
         {OB_WORKER_PROTOCOL, OB_END_PROTOCOL, "the program broke the protocol"},
+        {OB_WORKER_KERNEL_TIME, OB_END_LIMIT, "a kernel ran for too long (kernel_time)"},
+        {OB_WORKER_COMPILE_TIME, OB_END_LIMIT, "the compiler ran for too long (compile_time)"},
+        {OB_WORKER_OBJECTS, OB_END_LIMIT, "the user's sessions had too many objects (objects)"},
+        {OB_WORKER_UNREAD, OB_END_LIMIT, "the program left too many answers unread"},
         {OB_PROCESS_CANNOT_RUN, OB_END_FAILED, "the server cannot run outboard-worker"},
     };
     for (size_t i = 0; i < OB_COUNT_OF(known); i++)

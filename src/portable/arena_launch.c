@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "portable/arena.h"
 #include "portable/launch.h"
+#include "portable/observer.h"
 #include "portable/region.h"
 #include "portable/service.h"
 
@@ -155,8 +156,7 @@ static cl_int enqueue_batches(CUcontext context, const struct ob_queued_launch *
         batch.first_ticket = arena->tickets;
         failure = set_arguments(arena, variant, &batch);
         if (!failure)
-            failure = clEnqueueNDRangeKernel(arena->queue, variant->kernel, 1, NULL, &work_items,
-                                             &threads, 0, NULL, NULL);
+            failure = ob_observed_launch(arena->queue, variant->kernel, work_items, threads, false);
         if (!failure && variant->emitter == OB_EMITTER_MASKED)
             arena->tickets += (uint32_t)count;
     }

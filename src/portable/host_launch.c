@@ -1,5 +1,6 @@
 /* Launching on a CPU device. A launch is a few work-items, the workers, who take blocks in turn. */
 #include "portable/launch.h"
+#include "portable/observer.h"
 #include "portable/service.h"
 
 #include <stdlib.h>
@@ -75,7 +76,7 @@ cl_int ob_host_launch(struct ob_queued_launch *launch, const struct ob_variant *
 {
     CUcontext context = ob_stream_context(stream);
     struct ob_launcher *launcher = ob_stream_launcher(stream);
-    size_t workers = OB_MIN(ob_volume(launch->geometry.grid), context->device->processors), one = 1;
+    size_t workers = OB_MIN(ob_volume(launch->geometry.grid), context->device->processors);
     size_t count = workers + residents(launch, variant->scratch_size);
     if (!make_ready(launcher, context, count * variant->scratch_size))
         return CL_OUT_OF_HOST_MEMORY;
@@ -88,8 +89,7 @@ cl_int ob_host_launch(struct ob_queued_launch *launch, const struct ob_variant *
     cl_ulong address = (uintptr_t)&launch->shared;
     cl_int failure = clSetKernelArg(variant->kernel, 0, sizeof(address), &address);
     return failure ? failure
-                   : clEnqueueNDRangeKernel(launcher->queue, variant->kernel, 1, NULL, &workers,
-                                            &one, 0, NULL, NULL);
+                   : ob_observed_launch(launcher->queue, variant->kernel, workers, 1, true);
 }
 
 cl_int ob_host_finish(CUstream stream)

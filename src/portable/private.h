@@ -45,6 +45,16 @@ CUresult outboard_clock_get(uint64_t *nanoseconds);
 CUresult outboard_clock_set(uint64_t nanoseconds);
 /* The device behaves as if it had that many. Only a CPU can have more than it really has. */
 CUresult outboard_multiprocessors_set(CUdevice device, unsigned count);
+
+/* Hears of work that could go on for ever, on the threads that start it. */
+struct outboard_observer {
+    void (*launched)(void *event, bool is_on_cpu); /* takes over a cl_event */
+    void (*build_begins)(void);
+    void (*build_ends)(void);
+};
+
+/* It must come before the first launch. */
+void outboard_observe(const struct outboard_observer *observer);
 #pragma GCC visibility pop
 
 #endif

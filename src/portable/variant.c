@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "portable/backend.h"
 #include "portable/ledger.h"
+#include "portable/observer.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,7 +63,7 @@ static int build(struct ob_variant *variant, CUcontext context, const struct ob_
     cl_int failure;
     variant->program = clCreateProgramWithSource(context->opencl, 1, &source, NULL, &failure);
     if (!failure)
-        failure = clBuildProgram(variant->program, 1, &context->device->id, options, NULL, NULL);
+        failure = ob_observed_build(variant->program, context->device->id, options);
     if (!failure)
         variant->kernel = clCreateKernel(variant->program, OB_PROGRAM_ENTRY, &failure);
     return failure ? explain_failure(variant->program, context->device->id, failure, error) : 0;

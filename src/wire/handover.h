@@ -23,7 +23,14 @@ enum ob_worker_exit {
     OB_WORKER_FAILED = 1,   /* it could not start or go on */
     OB_WORKER_EXPIRED = 3,  /* the client stayed away for longer than the lease */
     OB_WORKER_PROTOCOL = 4, /* the client broke the protocol */
+    /* The session passed one of its user's limits: */
+    OB_WORKER_KERNEL_TIME = 8,
+    OB_WORKER_COMPILE_TIME = 9,
+    OB_WORKER_OBJECTS = 10,
+    OB_WORKER_UNREAD = 11,
 };
+
+#define OB_UNLIMITED UINT64_MAX
 
 /* The file at OB_WORKER_FIGURES_FD, which starts as zeros. The worker maps it and keeps it true, so
  * that it can be read at any time, also after a crash. A gateway may be newer than its workers, so
@@ -37,6 +44,8 @@ struct ob_figures {
     /* By place in the welcome's devices. */
     _Atomic uint8_t uses[OB_MAX_SERVER_DEVICES];
     _Atomic uint64_t memory[OB_MAX_SERVER_DEVICES];
+    /* Rises several times a second while a kernel or a build is being timed, and is odd then. */
+    _Atomic uint64_t beats;
 };
 
 /* A worker sets this, so that our own client libraries stay inert if they are loaded into it. */

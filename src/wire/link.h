@@ -111,6 +111,8 @@ void ob_link_wait_written(struct ob_link *link, int64_t deadline);
  * a sender that can afford to wait asks for room before it sends more. */
 void ob_link_add_backlog(struct ob_link *link, int64_t change);
 bool ob_link_has_room(const struct ob_link *link);
+/* Of messages that have not left yet. */
+size_t ob_link_queued_bytes(const struct ob_link *link);
 /* Whether the thread that would read the peer's acknowledgements, and so make room, is busy. */
 bool ob_link_is_unattended(struct ob_link *link);
 int ob_link_wait_room(struct ob_link *link);

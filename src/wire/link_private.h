@@ -39,6 +39,7 @@ struct ob_link {
     atomic_bool closed, abandoned, has_room, ticking, has_heard;
     atomic_int contenders; /* threads that want the lock */
     atomic_int pending;
+    atomic_size_t queued_bytes;
     atomic_int socket_fd; /* or -1 */
 
     pthread_mutex_t lock; /* guards all below */

@@ -20,6 +20,7 @@ void ob_link_update_room(struct ob_link *link)
 {
     uint64_t ahead = link->out.peer_backlog + link->out.journal.message_bytes;
     bool room = queued_bytes(link) < QUEUE_BYTES && ahead < OB_WINDOW_BYTES;
+    atomic_store_explicit(&link->queued_bytes, queued_bytes(link), memory_order_relaxed);
     if (room != link->has_room) {
         link->has_room = room;
         pthread_cond_broadcast(&link->changed);
@@ -30,6 +31,11 @@ void ob_link_update_room(struct ob_link *link)
 bool ob_link_has_room(const struct ob_link *link)
 {
     return link->has_room;
+}
+
+size_t ob_link_queued_bytes(const struct ob_link *link)
+{
+    return link->queued_bytes;
 }
 
 /* The peer can decrypt one piece while we encrypt the next. */

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "worker/control.h"
 #include "worker/figures.h"
+#include "worker/quota.h"
 
 #include <sched.h>
 
@@ -19,28 +20,21 @@ static int32_t *place_in(struct ob_rec_device *device, size_t api)
     return api == OB_OPENCL ? &device->opencl : &device->cuda;
 }
 
-/* Both APIs give a card the same name, and list equal cards in the same order. */
-static uint32_t find_or_list(struct ob_worker *worker, size_t api,
-                             const struct ob_offered_device *offered)
-{
-    for (uint32_t i = 0; i < worker->device_count; i++)
-        if (*place_in(&worker->devices[i], api) < 0 &&
-            !strcmp(worker->devices[i].name, offered->name))
-            return i;
-    worker->devices[worker->device_count] = (struct ob_rec_device){.name = offered->name,
-                                                                   .kind = offered->kind,
-                                                                   .memory = offered->memory,
-                                                                   .opencl = -1,
-                                                                   .cuda = -1};
-    return worker->device_count++;
-}
-
 static void list_devices(struct ob_worker *worker, size_t api)
 {
     struct ob_running_executor *running = &worker->executors[api];
     for (uint32_t i = 0; i < running->offer.device_count; i++) {
-        running->listed_as[i] = find_or_list(worker, api, &running->offer.devices[i]);
-        *place_in(&worker->devices[running->listed_as[i]], api) = (int32_t)i;
+        const struct ob_offered_device *offered = &running->offer.devices[i];
+        while (worker->device_count <= offered->place)
+            worker->devices[worker->device_count++] =
+                (struct ob_rec_device){.name = "", .opencl = -1, .cuda = -1};
+        struct ob_rec_device *device = &worker->devices[running->listed_as[i] = offered->place];
+        if (!*device->name) {
+            device->name = offered->name;
+            device->kind = offered->kind;
+            device->memory = offered->memory;
+        }
+        *place_in(device, api) = (int32_t)i;
     }
 }
 
@@ -74,7 +68,10 @@ int ob_devices_start(struct ob_worker *worker, struct ob_error *error)
         }
     }
     int status = 0;
-    if (!worker->device_count)
+    if (!worker->device_count && ob_quota_hides_devices())
+        status = ob_fail(error, OB_ERR_NOT_FOUND,
+                         "your limits allow you none of the server's devices (devices)");
+    else if (!worker->device_count)
         status = ob_fail(error, OB_ERR_NOT_FOUND, "the server has no devices (%s)",
                          ob_buf_text(&causes));
     ob_buf_fini(&causes);

@@ -1,5 +1,7 @@
 #include "worker/core.h"
 
+#include "worker/quota.h"
+
 #include <stdio.h>
 
 static int execute(struct ob_worker *worker, const struct ob_message *message)
@@ -95,6 +97,7 @@ static void run_tasks(struct ob_worker *worker)
     while (worker->tasks.waiting) {
         struct ob_task *task = next_task(worker);
         task->run(task);
+        ob_quota_check_unread();
     }
 }
 
@@ -107,6 +110,7 @@ static int receive(void *context, const struct ob_message *message, struct ob_by
     int status = info->direction == OB_TO_WORKER ? handle(context, message) : OB_ERR_PROTOCOL;
     if (status)
         fail(context, status, info->name);
+    ob_quota_check_unread();
     return 0;
 }
 

@@ -5,6 +5,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "worker/figures.h"
+#include "worker/quota.h"
+#include "worker/stopwatch.h"
 
 #include <fcntl.h>
 #include <openssl/rand.h>
@@ -109,7 +111,11 @@ int main(void)
     }
     worker.lease = start->lease_ms * OB_MILLISECOND;
 
-    int status = ob_worker_confine(&worker, start, &error);
+    int status = ob_quota_open(&worker, &start->quota, &error);
+    if (!status)
+        status = ob_worker_confine(&worker, start, &error);
+    if (!status)
+        status = ob_stopwatch_start(&worker, &start->quota, &error);
     if (!status)
         status = set_up(&worker, &error);
     if (status)

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "worker/quota.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -47,6 +48,7 @@ static void *forward_for_ever(void *argument)
         if (await_text(worker, room, room ? -1 : 10) || ob_link_is_unattended(worker->link)) {
             ob_worker_forward_output(worker);
             ob_link_flush(worker->link);
+            ob_quota_check_unread();
         }
     }
     return NULL;

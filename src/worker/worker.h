@@ -19,6 +19,7 @@ struct ob_offer {
         char name[256];
         enum ob_device_kind kind;
         uint64_t memory;
+        uint32_t place; /* in the welcome; ob_quota_admit() sets it */
     } devices[OB_MAX_DEVICES];
     uint32_t device_count;
     struct ob_buf description; /* one encoded message, with the devices in the same order */
@@ -72,7 +73,7 @@ struct ob_device_use {
     uint64_t pid, bytes;
 };
 
-/* The session holds that many more bytes of the device's memory, or fewer. */
+/* For quota.c: the session holds that many more bytes of the device's memory, or fewer. */
 void ob_worker_count_memory(struct ob_worker *worker, const struct ob_executor *executor,
                             uint32_t index, int64_t change);
 /* Asks the gateway, and waits. Returns how many it wrote. */

@@ -65,14 +65,14 @@ TEST(errors_name_the_first_bad_line)
     static const char *const cases[][2] = {
         {"# a\r\n\r\nlisen = x\r\nnonsense", ":3: unknown setting 'lisen'"},
         {"nonsense\nlisen = x", ":1: expected NAME = VALUE"},
-        {"[limits]\nlisten = x", ":2: 'listen' is in the unknown section [limits]"},
+        {"[limits]\nlisten = x", ":2: 'listen' belongs in [server]"},
         {"state = a\nstate = b", ":2: 'state' is set twice"},
         {"state = # none", ":1: 'state' has no value"},
         {"listen = x:65536", ":1: the port '65536'"},
         {"max_lease = -1", ":1: '-1' is not a time"},
-        {"max_lease = 1.5h", ":1: '1.5h' is not a time"},
+        {"max_lease = 1,5h", ":1: '1,5h' is not a time"},
         {"max_lease = 31d", ":1: a lease is at most 30 days"},
-        {"max_lease = 99999999999999999999999", ":1: a lease is at most 30 days"},
+        {"max_lease = 99999999999999999999999", "is too large"},
     };
     for (size_t i = 0; i < OB_COUNT_OF(cases); i++) {
         assert_int_equal(read_text(cases[i][0]), OB_ERR_INPUT);

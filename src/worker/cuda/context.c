@@ -91,6 +91,7 @@ int ob_serve_cu_context_create(struct ob_cuda *cuda, const struct ob_msg_cu_cont
     }
     *context = (struct ob_cuda_context){
         .cuda = cuda, .id = m->context, .references = 1, .device = cuda->devices[m->device]};
+    context->index = m->device;
     context->attributes = cuda->attributes[m->device];
     ob_list_init(&context->streams);
     ob_list_init(&context->events);
@@ -116,6 +117,7 @@ void ob_cuda_context_release(struct ob_cuda_context *context)
 {
     if (--context->references)
         return;
+    ob_cuda_probes_forget(context);
     ob_cuda_enter(context);
     ob_cuda_rasters_destroy(context);
     ob_cuda_slabs_destroy(context);
@@ -188,8 +190,6 @@ int ob_serve_cu_memory_get(struct ob_cuda *cuda, const struct ob_msg_cu_memory_g
     if (!context)
         return OB_ERR_PROTOCOL;
     size_t unused = 0, total = 0;
-    CUresult status = ob_cuda_enter(context);
-    if (!status)
-        status = OB_DRIVER(cuMemGetInfo, &unused, &total);
+    CUresult status = ob_cuda_memory_info(context, &unused, &total);
     return ob_cuda_answer(cuda, m->ticket, status, unused, total);
 }

@@ -93,16 +93,22 @@ static int describe(struct ob_cuda *cuda, struct ob_offer *offer, struct ob_erro
     int count = 0, version = 0;
     OB_DRIVER(cuDriverGetVersion, &version);
     OB_DRIVER(cuDeviceGetCount, &count);
-    offer->device_count = cuda->device_count = OB_MIN(count, OB_MAX_DEVICES);
-    for (uint32_t i = 0; i < cuda->device_count; i++) {
-        CUresult status = OB_DRIVER(cuDeviceGet, &cuda->devices[i], i);
+    for (int ordinal = 0; ordinal < OB_MIN(count, OB_MAX_DEVICES); ordinal++) {
+        uint32_t i = offer->device_count;
+        CUresult status = OB_DRIVER(cuDeviceGet, &cuda->devices[i], ordinal);
         if (!status)
             status = describe_device(cuda->devices[i], &offer->devices[i], &devices[i],
                                      cuda->attributes[i]);
         if (status)
-            return ob_fail(error, OB_ERR_SYSTEM, "cannot describe CUDA device %u: %s", i,
+            return ob_fail(error, OB_ERR_SYSTEM, "cannot describe CUDA device %d: %s", ordinal,
                            ob_cuda_status_name(status));
+        if (!ob_quota_admit(&ob_cuda_executor, offer))
+            continue;
+        devices[i].memory = offer->devices[i].memory;
+        devices[i].credit = ob_quota_promise(&ob_cuda_executor, i, devices[i].credit);
     }
+    if (!(cuda->device_count = offer->device_count))
+        return ob_fail(error, OB_ERR_NOT_FOUND, "the user may have none of its devices");
 
     describe_peers(cuda, devices);
 
@@ -129,13 +135,14 @@ static int start(struct ob_worker *worker, void **state, struct ob_offer *offer,
     ob_list_init(&cuda.lent);
     *state = &cuda;
     int err = load_driver(error);
-    return err ? err : describe(&cuda, offer, error);
+    if (err)
+        return err;
+    ob_cuda_probes_start();
+    return describe(&cuda, offer, error);
 }
 
-static int handle(void *state, const struct ob_message *message)
+static int serve(struct ob_cuda *cuda, const struct ob_message *message)
 {
-    struct ob_cuda *cuda = state;
-    cuda->link = ob_worker_link(cuda->worker);
     switch (message->type) {
 #define HANDLE(NAME, name) \
     case OB_MSG_##NAME:    \
@@ -147,5 +154,22 @@ static int handle(void *state, const struct ob_message *message)
     }
 }
 
+static int handle(void *state, const struct ob_message *message)
+{
+    struct ob_cuda *cuda = state;
+    cuda->link = ob_worker_link(cuda->worker);
+    int err = serve(cuda, message);
+    /* Each context is among the streams. */
+    ob_quota_count_objects(&ob_cuda_executor, cuda->streams.count + cuda->events.count +
+                                                  cuda->modules.count + cuda->physicals.count +
+                                                  cuda->raster_count);
+    return err;
+}
+
+static void drained(void *state)
+{
+    ob_cuda_probes_close(state);
+}
+
 const struct ob_executor ob_cuda_executor = {
-    .name = "CUDA", .group = OB_GROUP_CUDA, .start = start, .handle = handle};
+    .name = "CUDA", .group = OB_GROUP_CUDA, .start = start, .handle = handle, .drained = drained};

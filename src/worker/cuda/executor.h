@@ -6,7 +6,7 @@
 #include "base/range.h"
 #include "wire/cuda.h"
 #include "worker/cuda/driver.h"
-#include "worker/worker.h"
+#include "worker/quota.h"
 
 struct ob_cuda {
     struct ob_worker *worker;
@@ -23,6 +23,8 @@ struct ob_cuda {
     struct ob_cuda_context *last_pusher;
     uint64_t pinned_bytes, pageable_bytes; /* of staging */
     CUcontext current;
+    struct ob_cuda_batch *batch; /* of the latest launches, or null */
+    uint64_t raster_count;
     struct ob_list finished; /* completions to report, in order */
     struct ob_list lent;     /* reported ones, whose data the link may still read */
     unsigned loans;
@@ -38,6 +40,7 @@ struct ob_cuda_context {
     uint64_t id;
     unsigned references; /* the client's, and those of unfinished work */
     CUdevice device;
+    uint32_t index;            /* of the device, in the offer */
     const int32_t *attributes; /* of the device */
     struct ob_map rasters;     /* by the client's ids */
     CUcontext handle;
@@ -133,14 +136,25 @@ const struct ob_cuda_context *ob_cuda_memory_owner(const struct ob_cuda_context 
 int ob_cuda_send_credit(struct ob_cuda_context *context);
 /* Whether those bytes lie in one slab, and this process can use them as it does its own memory. */
 bool ob_cuda_slab_is_at_hand(const struct ob_cuda_context *context, uint64_t address, size_t size);
-/* The context holds that many more bytes of its device, or fewer. */
-void ob_cuda_count_memory(struct ob_cuda_context *context, int64_t bytes);
+/* The context is about to hold that many more bytes of its device. Fails past the user's limit. */
+CUresult ob_cuda_memory_take(struct ob_cuda_context *context, uint64_t bytes);
+void ob_cuda_memory_give(struct ob_cuda_context *context, uint64_t bytes);
+/* Of the context's device, as far as the user may have them. */
+CUresult ob_cuda_memory_info(struct ob_cuda_context *context, size_t *unused, size_t *total);
 void ob_cuda_slab_destroy(struct ob_cuda_slab *slab);
 void ob_cuda_slabs_destroy(struct ob_cuda_context *context);
 
 /* stream.c */
 int ob_cuda_stream_add(struct ob_cuda_context *context, uint64_t id, struct ob_cuda_stream **out);
 void ob_cuda_streams_destroy(struct ob_cuda_context *context);
+
+/* probe.c */
+void ob_cuda_probes_start(void);
+/* After each launch. */
+int ob_cuda_probes_count(const struct ob_cuda_stream *stream);
+/* When no launch is about to follow, and before a stream or a context ends. */
+void ob_cuda_probes_close(struct ob_cuda *cuda);
+void ob_cuda_probes_forget(struct ob_cuda_context *context);
 
 /* timing.c */
 /* After each record. */

@@ -5,9 +5,23 @@
 
 struct physical {
     CUmemGenericAllocationHandle handle;
-    CUdevice device;
-    int64_t size;
+    uint32_t index; /* of its device, in the offer */
+    uint64_t size;
+    unsigned references; /* its handle's, and its mappings' */
 };
+
+struct mapping {
+    struct ob_range range;
+    struct physical *physical;
+};
+
+static void drop(struct physical *physical)
+{
+    if (--physical->references)
+        return;
+    ob_quota_give(&ob_cuda_executor, physical->index, physical->size);
+    free(physical);
+}
 
 static struct ob_range *find_mapping(const struct ob_cuda *cuda, uint64_t address)
 {
@@ -38,6 +52,16 @@ static int renew_credits(struct ob_cuda *cuda, CUdevice device)
     return err;
 }
 
+static CUresult allocate(struct physical *physical, CUdevice device)
+{
+    if (!ob_quota_take(&ob_cuda_executor, physical->index, physical->size))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult status = ob_cuda_physical_create(device, physical->size, &physical->handle);
+    if (status)
+        ob_quota_give(&ob_cuda_executor, physical->index, physical->size);
+    return status;
+}
+
 int ob_serve_cu_physical_create(struct ob_cuda *cuda, const struct ob_msg_cu_physical_create *m)
 {
     if (m->device >= cuda->device_count || ob_map_get(&cuda->physicals, m->physical))
@@ -48,13 +72,11 @@ int ob_serve_cu_physical_create(struct ob_cuda *cuda, const struct ob_msg_cu_phy
         return OB_ERR_MEMORY;
     }
     CUdevice device = cuda->devices[m->device];
-    *physical = (struct physical){.device = device, .size = (int64_t)m->size};
+    *physical = (struct physical){.index = m->device, .size = m->size, .references = 1};
     ob_worker_use_device(cuda->worker, &ob_cuda_executor, m->device);
-    CUresult status = ob_cuda_physical_create(device, m->size, &physical->handle);
+    CUresult status = allocate(physical, device);
     if (status)
         free(ob_map_remove(&cuda->physicals, m->physical));
-    else
-        ob_worker_count_memory(cuda->worker, &ob_cuda_executor, device, physical->size);
     int err = renew_credits(cuda, device);
     return err ? err : ob_cuda_answer(cuda, m->ticket, status, 0, 0);
 }
@@ -65,29 +87,35 @@ int ob_serve_cu_physical_release(struct ob_cuda *cuda, const struct ob_msg_cu_ph
     if (!physical)
         return OB_ERR_PROTOCOL;
     OB_DRIVER(cuMemRelease, physical->handle);
-    ob_worker_count_memory(cuda->worker, &ob_cuda_executor, physical->device, -physical->size);
-    free(physical);
+    drop(physical);
     return 0;
+}
+
+static void forget(struct ob_cuda *cuda, struct ob_range *range)
+{
+    struct mapping *mapping = OB_CONTAINER_OF(range, struct mapping, range);
+    ob_range_remove(&cuda->mappings, range);
+    drop(mapping->physical);
+    free(mapping);
 }
 
 int ob_serve_cu_map(struct ob_cuda *cuda, const struct ob_msg_cu_map *m)
 {
-    const struct physical *physical = ob_map_get(&cuda->physicals, m->physical);
+    struct physical *physical = ob_map_get(&cuda->physicals, m->physical);
     if (!physical || !m->range.size || !ob_cuda_is_in_window(cuda, &m->range) ||
         ob_range_find(&cuda->mappings, m->range.address, m->range.size))
         return OB_ERR_PROTOCOL;
-    struct ob_range *mapping = malloc(sizeof(*mapping));
+    struct mapping *mapping = malloc(sizeof(*mapping));
     if (mapping)
-        *mapping = (struct ob_range){m->range.address, m->range.size};
-    if (!mapping || !ob_range_add(&cuda->mappings, mapping)) {
+        *mapping = (struct mapping){{m->range.address, m->range.size}, physical};
+    if (!mapping || !ob_range_add(&cuda->mappings, &mapping->range)) {
         free(mapping);
         return OB_ERR_MEMORY;
     }
-    CUresult status = OB_DRIVER(cuMemMap, mapping->base, mapping->size, 0, physical->handle, 0);
-    if (status) {
-        ob_range_remove(&cuda->mappings, mapping);
-        free(mapping);
-    }
+    physical->references++;
+    CUresult status = OB_DRIVER(cuMemMap, m->range.address, m->range.size, 0, physical->handle, 0);
+    if (status)
+        forget(cuda, &mapping->range);
     return ob_cuda_answer(cuda, m->ticket, status, 0, 0);
 }
 
@@ -97,8 +125,7 @@ int ob_serve_cu_unmap(struct ob_cuda *cuda, const struct ob_msg_cu_unmap *m)
     if (!mapping)
         return OB_ERR_PROTOCOL;
     OB_DRIVER(cuMemUnmap, mapping->base, mapping->size);
-    ob_range_remove(&cuda->mappings, mapping);
-    free(mapping);
+    forget(cuda, mapping);
     return 0;
 }
 

@@ -2,6 +2,7 @@
 #include "worker/cuda/jit.h"
 
 #include "base/thread.h"
+#include "worker/stopwatch.h"
 
 #include <stdalign.h>
 #include <stdio.h>
@@ -114,6 +115,7 @@ static CUresult describe_functions(struct module *module)
 static void *load(void *argument)
 {
     struct module *module = argument;
+    ob_stopwatch_begin_build();
     CUresult status = OB_DRIVER(cuCtxSetCurrent, module->context->handle);
     if (!status)
         status = ob_cuda_load(&module->request.message.cu_module_load, &module->arena,
@@ -121,6 +123,7 @@ static void *load(void *argument)
     if (status)
         module->handle = NULL;
     module->description.status = status ? status : describe_functions(module);
+    ob_stopwatch_end_build();
     ob_worker_post(module->context->cuda->worker, &module->loaded);
     return NULL;
 }
@@ -317,8 +320,10 @@ int ob_serve_cu_launch(struct ob_cuda *cuda, const struct ob_msg_cu_launch *m)
     CUresult status = ob_cuda_enter(stream->context);
     if (!status)
         status = launch(function, m, stream->handle);
-    if (!status)
-        return ob_cuda_stream_charge(stream, 0);
+    if (!status) {
+        int err = ob_cuda_probes_count(stream);
+        return err ? err : ob_cuda_stream_charge(stream, 0);
+    }
     char what[256];
     snprintf(what, sizeof(what), "launching %s",
              module->description.functions.items[m->function].name);

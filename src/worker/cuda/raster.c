@@ -16,6 +16,7 @@ int ob_cuda_raster_add(struct ob_cuda_context *context, uint64_t id, enum ob_cud
     raster->context = context;
     raster->id = id;
     raster->kind = kind;
+    context->cuda->raster_count++;
     *out = raster;
     return 0;
 }
@@ -40,8 +41,9 @@ void ob_cuda_raster_destroy(struct ob_cuda_raster *raster)
         OB_DRIVER(cuMipmappedArrayDestroy, raster->mipmap);
     else if (raster->kind == OB_CUDA_ARRAY && raster->levels[0])
         OB_DRIVER(cuArrayDestroy, raster->levels[0]);
-    if (raster->kind == OB_CUDA_ARRAY)
-        ob_cuda_count_memory(raster->context, -(int64_t)ob_array_bytes(&raster->shape));
+    if (raster->bytes)
+        ob_cuda_memory_give(raster->context, raster->bytes);
+    raster->context->cuda->raster_count--;
     free(raster);
 }
 
@@ -75,8 +77,9 @@ static CUresult allocate(struct ob_cuda_raster *array)
 {
     const struct ob_array_shape *shape = &array->shape;
     CUresult status = ob_cuda_enter(array->context);
-    if (status)
+    if (status || (status = ob_cuda_memory_take(array->context, ob_array_bytes(shape))))
         return status;
+    array->bytes = ob_array_bytes(shape);
     if (!shape->levels)
         return OB_DRIVER(cuArray3DCreate, &array->levels[0], &shape->descriptor);
     status = OB_DRIVER(cuMipmappedArrayCreate, &array->mipmap, &shape->descriptor, shape->levels);
@@ -97,7 +100,6 @@ static int add_array(struct ob_cuda_context *context, uint64_t id,
     if (err)
         return err;
     (*out)->shape = shape;
-    ob_cuda_count_memory(context, (int64_t)ob_array_bytes(&shape));
     return 0;
 }
 

@@ -15,6 +15,7 @@ struct ob_cuda_raster {
     uint64_t handle; /* of a texture or surface */
 
     struct ob_array_shape shape;
+    uint64_t bytes; /* that count against the user */
     CUmipmappedArray mipmap;
     CUarray levels[]; /* null where the driver gave none */
 };

@@ -25,14 +25,25 @@ int ob_serve_cu_window_choose(struct ob_cuda *cuda, const struct ob_msg_cu_windo
     return kept || !m->address ? 0 : OB_ERR_PROTOCOL;
 }
 
-/* Half of what is free, since other sessions are promised the same memory. */
+CUresult ob_cuda_memory_info(struct ob_cuda_context *context, size_t *unused, size_t *total)
+{
+    CUresult status = ob_cuda_enter(context);
+    if (status || (status = OB_DRIVER(cuMemGetInfo, unused, total)))
+        return status;
+    uint64_t room = ob_quota_room(&ob_cuda_executor, context->index);
+    *unused = OB_MIN(*unused, room);
+    *total = OB_MIN(*total, ob_quota_limit(&ob_cuda_executor, context->index));
+    return CUDA_SUCCESS;
+}
+
+/* At most half of what is free, since other sessions are promised the same memory. */
 int ob_cuda_send_credit(struct ob_cuda_context *context)
 {
     size_t unused, total;
-    if (ob_cuda_enter(context) || OB_DRIVER(cuMemGetInfo, &unused, &total))
+    if (ob_cuda_memory_info(context, &unused, &total))
         return 0;
-    return ob_link_send(context->cuda->link,
-                        OB_CU_CREDIT(context->id, context->slab_bytes + unused / 2));
+    uint64_t more = ob_quota_promise(&ob_cuda_executor, context->index, unused / 2);
+    return ob_link_send(context->cuda->link, OB_CU_CREDIT(context->id, context->slab_bytes + more));
 }
 
 bool ob_cuda_is_in_window(const struct ob_cuda *cuda, const struct ob_rec_cu_range *range)
@@ -110,10 +121,21 @@ bool ob_cuda_slab_is_at_hand(const struct ob_cuda_context *context, uint64_t add
     return false;
 }
 
-void ob_cuda_count_memory(struct ob_cuda_context *context, int64_t bytes)
+CUresult ob_cuda_memory_take(struct ob_cuda_context *context, uint64_t bytes)
 {
+    if (!ob_quota_take(&ob_cuda_executor, context->index, bytes))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     context->slab_bytes += bytes;
-    ob_worker_count_memory(context->cuda->worker, &ob_cuda_executor, context->device, bytes);
+    return CUDA_SUCCESS;
+}
+
+void ob_cuda_memory_give(struct ob_cuda_context *context, uint64_t bytes)
+{
+    context->slab_bytes -= bytes;
+    ob_quota_give(&ob_cuda_executor, context->index, bytes);
+    /* The user's other sessions may now take it, so the client must no longer count on it. */
+    if (context->references && ob_quota_limit(&ob_cuda_executor, context->index) != OB_UNLIMITED)
+        ob_cuda_send_credit(context);
 }
 
 void ob_cuda_slab_destroy(struct ob_cuda_slab *slab)
@@ -123,7 +145,7 @@ void ob_cuda_slab_destroy(struct ob_cuda_slab *slab)
         OB_DRIVER(cuMemUnmap, slab->range.base, slab->range.size);
     else
         OB_DRIVER(cuMemFree, slab->range.base);
-    ob_cuda_count_memory(slab->context, -(int64_t)slab->range.size);
+    ob_cuda_memory_give(slab->context, slab->range.size);
     ob_range_remove(&slab->context->memory, &slab->range);
     ob_list_remove(&slab->node);
     free(slab);
@@ -142,19 +164,21 @@ static CUresult create(struct ob_cuda_context *context, CUdeviceptr *address, si
     if (status)
         return status;
     struct ob_cuda_slab *slab = malloc(sizeof(*slab));
-    if (!slab)
+    if (!slab || ob_cuda_memory_take(context, size)) {
+        free(slab);
         return CUDA_ERROR_OUT_OF_MEMORY;
+    }
     bool in_window = *address != 0;
     status = in_window ? ob_cuda_window_map(context->device, *address, size)
                        : OB_DRIVER(cuMemAlloc, address, size);
     if (status) {
+        ob_cuda_memory_give(context, size);
         free(slab);
         return status;
     }
 
     *slab = (struct ob_cuda_slab){{*address, size}, .context = context, .in_window = in_window};
     ob_list_append(&context->slabs, &slab->node);
-    ob_cuda_count_memory(context, (int64_t)size);
     status = ob_range_add(&context->memory, &slab->range) ? open_to(slab, context->peers)
                                                           : CUDA_ERROR_OUT_OF_MEMORY;
     if (status)

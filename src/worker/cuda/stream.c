@@ -39,6 +39,7 @@ int ob_serve_cu_stream_create(struct ob_cuda *cuda, const struct ob_msg_cu_strea
 static void destroy_stream(struct ob_cuda_stream *stream)
 {
     struct ob_cuda_context *context = stream->context;
+    ob_cuda_probes_close(context->cuda);
     /* A needless completion could keep the primary context alive through a reset. */
     struct ob_cuda_completion *last;
     if (!stream->cost || (!ob_cuda_enter(context) && !OB_DRIVER(cuStreamQuery, stream->handle)))

@@ -1,6 +1,7 @@
 /* Follows a recipe to a program, on a thread of its own. */
 #include "base/thread.h"
 #include "worker/opencl/executor.h"
+#include "worker/stopwatch.h"
 
 #include <stdlib.h>
 
@@ -129,7 +130,9 @@ static cl_int follow(struct build *build, const struct ob_rec_cl_recipe *recipe)
 static void *run(void *argument)
 {
     struct build *build = argument;
+    ob_stopwatch_begin_build();
     build->answer.status = follow(build, &build->request.message.cl_build.recipe);
+    ob_stopwatch_end_build();
     ob_worker_post(ob_cl.worker, &build->task);
     return NULL;
 }

@@ -70,6 +70,18 @@ static cl_int query_device(const void *device, cl_uint name, size_t size, void *
     return clGetDeviceInfo((cl_device_id)device, name, size, value, needed);
 }
 
+static void cut_to_limit(const struct ob_rec_cl_property *property, uint64_t limit)
+{
+    uint64_t bytes;
+    if ((property->name != CL_DEVICE_GLOBAL_MEM_SIZE &&
+         property->name != CL_DEVICE_MAX_MEM_ALLOC_SIZE) ||
+        property->value.size != sizeof(bytes))
+        return;
+    memcpy(&bytes, property->value.data, sizeof(bytes));
+    if (bytes > limit)
+        memcpy((void *)property->value.data, &limit, sizeof(limit));
+}
+
 bool ob_cl_device_describe(const struct ob_cl_device *device, struct ob_arena *arena,
                            struct ob_rec_cl_device *out)
 {
@@ -83,6 +95,8 @@ bool ob_cl_device_describe(const struct ob_cl_device *device, struct ob_arena *a
     for (size_t i = 0; i < OB_COUNT_OF(queries); i++)
         for (cl_uint name = queries[i].first; name <= queries[i].last; name++)
             ob_cl_properties_add(&properties, name, answers_in_sizes(name));
+    for (uint32_t i = 0; i < properties.count; i++)
+        cut_to_limit(&properties.items[i], ob_quota_limit(&ob_opencl_executor, device->index));
     *out = (struct ob_rec_cl_device){device->platform, {properties.items, properties.count}};
     return true;
 }
@@ -95,7 +109,7 @@ static uint64_t number_of(cl_device_id device, cl_uint name)
 
 static void add_device(cl_device_id native, uint32_t platform, struct ob_offer *offer)
 {
-    struct ob_offered_device *offered = &offer->devices[offer->device_count++];
+    struct ob_offered_device *offered = &offer->devices[offer->device_count];
     cl_device_type type = number_of(native, CL_DEVICE_TYPE);
 
     if (clGetDeviceInfo(native, CL_DEVICE_NAME, sizeof(offered->name), offered->name, NULL))
@@ -104,6 +118,8 @@ static void add_device(cl_device_id native, uint32_t platform, struct ob_offer *
     offered->kind = type & CL_DEVICE_TYPE_GPU   ? OB_DEVICE_KIND_GPU
                     : type & CL_DEVICE_TYPE_CPU ? OB_DEVICE_KIND_CPU
                                                 : OB_DEVICE_KIND_ACCELERATOR;
+    if (!ob_quota_admit(&ob_opencl_executor, offer))
+        return;
     uint32_t index = ob_cl.device_count++;
     ob_cl.devices[index] = (struct ob_cl_device){
         .object = {.kind = OB_CL_KIND_DEVICE, .references = 1},

@@ -12,9 +12,8 @@ static int start(struct ob_worker *worker, void **state, struct ob_offer *offer,
     return ob_cl_devices_find(offer, error);
 }
 
-static int handle(void *state, const struct ob_message *message)
+static int serve(const struct ob_message *message)
 {
-    (void)state;
     switch (message->type) {
 #define SERVE(NAME, name) \
     case OB_MSG_##NAME:   \
@@ -24,6 +23,14 @@ static int handle(void *state, const struct ob_message *message)
     default:
         return OB_ERR_PROTOCOL;
     }
+}
+
+static int handle(void *state, const struct ob_message *message)
+{
+    (void)state;
+    int err = serve(message);
+    ob_quota_count_objects(&ob_opencl_executor, ob_cl.objects.count);
+    return err;
 }
 
 static void drained(void *state)

@@ -7,7 +7,7 @@
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 
 #include "base/map.h"
-#include "worker/worker.h"
+#include "worker/quota.h"
 
 #include <CL/cl.h>
 
@@ -78,9 +78,12 @@ struct ob_cl_memory {
     struct ob_cl_object object;
     cl_mem native;
     bool is_image;
-    size_t extent[3];   /* a buffer's is its size, 1 and 1 */
-    size_t pixel_bytes; /* 1 for a buffer */
-    char *shared;       /* its address, if it is an allocation of shared virtual memory */
+    size_t extent[3];           /* a buffer's is its size, 1 and 1 */
+    size_t pixel_bytes;         /* 1 for a buffer */
+    char *shared;               /* its address, if it is an allocation of shared virtual memory */
+    struct ob_cl_memory *whole; /* held: what it is a view of, which must go on counting */
+    uint64_t charge;            /* bytes that count against the user, */
+    uint32_t charged_device;    /* on this device of the offer */
 };
 
 struct ob_cl_kernel {
@@ -155,6 +158,11 @@ void ob_cl_send(const struct ob_message *message);
 
 /* Enters a buffer that has no driver's object yet. */
 int ob_cl_buffer_add(uint64_t id, uint64_t context, size_t size, struct ob_cl_memory **out);
+/* Counts its storage against the user for as long as it lasts. Fails past the limit. */
+cl_int ob_cl_memory_charge(struct ob_cl_memory *memory, const struct ob_cl_context *context,
+                           uint64_t bytes);
+/* Undoes that early, for storage that the driver has refused. */
+void ob_cl_memory_refund(struct ob_cl_memory *memory);
 
 /* svm.c */
 

@@ -1,5 +1,7 @@
 /* Learns the signatures of a program's kernels, and launches them. */
+#include "worker/opencl/probe.h"
 #include "worker/opencl/schedule.h"
+#include "worker/stopwatch.h"
 
 #include <stdlib.h>
 
@@ -266,10 +268,16 @@ static cl_int submit_launch(struct ob_cl_command *command, const struct ob_messa
         if (status)
             return status;
     }
-    return clEnqueueNDRangeKernel(
+    cl_event own, *event = order->event;
+    if (!event && ob_stopwatch_times_kernels())
+        event = &own;
+    cl_int status = clEnqueueNDRangeKernel(
         command->queue->native, kernel->native, launch->global.count,
         launch->offset.count ? launch->offset.items : NULL, launch->global.items,
-        launch->local.count ? launch->local.items : NULL, OB_CL_ORDER(order));
+        launch->local.count ? launch->local.items : NULL, order->count, order->waits, event);
+    if (!status && ob_stopwatch_times_kernels() && (event == &own || !clRetainEvent(*event)))
+        ob_cl_probe_add(*event, command->queue->device->is_cpu);
+    return status;
 }
 
 int ob_cl_serve_cl_launch(const struct ob_message *message)

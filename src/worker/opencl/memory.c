@@ -48,11 +48,41 @@ int ob_cl_serve_cl_upload(const struct ob_message *message)
     return err;
 }
 
+/* Only the driver knows where a context of several devices keeps it. */
+static uint32_t roomiest_device(const struct ob_cl_context *context)
+{
+    uint32_t best = context->devices[0]->index;
+    for (uint32_t i = 1; i < context->device_count; i++)
+        if (ob_quota_room(&ob_opencl_executor, context->devices[i]->index) >
+            ob_quota_room(&ob_opencl_executor, best))
+            best = context->devices[i]->index;
+    return best;
+}
+
+cl_int ob_cl_memory_charge(struct ob_cl_memory *memory, const struct ob_cl_context *context,
+                           uint64_t bytes)
+{
+    memory->charged_device = roomiest_device(context);
+    if (!ob_quota_take(&ob_opencl_executor, memory->charged_device, bytes))
+        return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    memory->charge = bytes;
+    return CL_SUCCESS;
+}
+
+void ob_cl_memory_refund(struct ob_cl_memory *memory)
+{
+    if (memory->charge)
+        ob_quota_give(&ob_opencl_executor, memory->charged_device, memory->charge);
+    memory->charge = 0;
+}
+
 static void memory_fini(struct ob_cl_object *object)
 {
     struct ob_cl_memory *memory = (struct ob_cl_memory *)object;
     if (memory->native)
         clReleaseMemObject(memory->native);
+    ob_cl_memory_refund(memory);
+    ob_cl_object_drop((struct ob_cl_object *)memory->whole);
 }
 
 static int add_memory(uint64_t id, uint64_t context, struct ob_cl_memory **out)
@@ -65,6 +95,7 @@ static int add_memory(uint64_t id, uint64_t context, struct ob_cl_memory **out)
 struct source {
     struct ob_cl_context *context;
     struct upload *upload;
+    struct ob_cl_memory *whole; /* whose storage it shares */
     cl_mem_flags flags;
     void *data;
     cl_int status;
@@ -82,8 +113,8 @@ static int find_source(uint64_t context, cl_mem_flags flags,
 
     if (contents->shared) {
         out->flags |= CL_MEM_USE_HOST_PTR;
-        out->data = ob_cl_svm_pointer(ob_cl_object_find(contents->shared, OB_CL_KIND_MEMORY),
-                                      contents->offset, size);
+        out->whole = ob_cl_object_find(contents->shared, OB_CL_KIND_MEMORY);
+        out->data = ob_cl_svm_pointer(out->whole, contents->offset, size);
         return out->data ? 0 : OB_ERR_PROTOCOL;
     }
     struct ob_bytes given = contents->data;
@@ -100,8 +131,18 @@ static int find_source(uint64_t context, cl_mem_flags flags,
     return given.size == size ? 0 : OB_ERR_PROTOCOL;
 }
 
+static void find_storage(struct ob_cl_memory *memory, struct source *source, size_t size)
+{
+    if (source->whole)
+        memory->whole = ob_cl_object_hold(source->whole);
+    else if (!source->status)
+        source->status = ob_cl_memory_charge(memory, source->context, size);
+}
+
 static void settle(struct ob_cl_memory *memory, const struct source *source, const char *action)
 {
+    if (source->status)
+        ob_cl_memory_refund(memory);
     if (source->upload)
         ob_cl_object_forget(&source->upload->object);
     ob_cl_object_settle(&memory->object, source->status, action);
@@ -165,6 +206,7 @@ int ob_cl_serve_cl_create_buffer(const struct ob_message *message)
     if (err || (err = ob_cl_buffer_add(create->id, create->context, create->size, &memory)))
         return err;
 
+    find_storage(memory, &source, create->size);
     if (!source.status && suits_huge_pages(&source, create->size))
         memory->native = create_in_huge_pages(&source, create->size);
     else if (!source.status)
@@ -185,6 +227,7 @@ int ob_cl_serve_cl_create_sub_buffer(const struct ob_message *message)
     if (err)
         return err;
 
+    memory->whole = ob_cl_object_hold(parent);
     cl_int status = parent->object.status;
     if (!status)
         memory->native = clCreateSubBuffer(
@@ -251,10 +294,12 @@ int ob_cl_serve_cl_create_image(const struct ob_message *message)
     cl_image_format format = {create->format.order, create->format.type};
     cl_image_desc description = describe_image(create);
     if (parent) {
+        source.whole = parent;
         description.mem_object = parent->native;
         description.image_row_pitch = create->row_pitch;
         source.status = source.status ? source.status : parent->object.status;
     }
+    find_storage(memory, &source, size);
     if (!source.status)
         source.status = check_pixel(source.context->native, source.flags, &format, create->type,
                                     create->pixel_bytes);

@@ -57,7 +57,7 @@ static cl_int allocate(struct ob_cl_memory *memory, struct allocation *allocatio
     cl_context context = allocation->context->native;
     size_t size = request->size, page_bytes = request->page_bytes;
     cl_svm_mem_flags grain = request->is_fine_grained ? CL_MEM_SVM_FINE_GRAIN_BUFFER : 0;
-    if (!has_svm(allocation->context) ||
+    if (!has_svm(allocation->context) || ob_cl_memory_charge(memory, allocation->context, size) ||
         !(allocation->base = clSVMAlloc(context, CL_MEM_READ_WRITE | grain, size + page_bytes, 0)))
         return CL_MEM_OBJECT_ALLOCATION_FAILURE;
 
@@ -95,8 +95,10 @@ int ob_cl_serve_cl_allocate(const struct ob_message *message)
         .task.run = free_allocation, .context = ob_cl_object_hold(context), .id = request->id};
     ob_list_init(&allocation->node);
     memory->object.status = allocate(memory, allocation, request);
-    if (memory->object.status)
+    if (memory->object.status) {
+        ob_cl_memory_refund(memory);
         free_allocation(&allocation->task);
+    }
     ob_cl_send(OB_CL_ALLOCATED(.ticket = request->ticket, .address = (uintptr_t)memory->shared));
     return 0;
 }
