@@ -2,6 +2,6 @@ if(NOT BUILD_TESTING)
     return()
 endif()
 
-foreach(part base wire client ptx portable gateway cli opencl suites cuda nvml doctor system)
+foreach(part base wire client ptx portable gateway cli opencl suites cuda nvml doctor limits system)
     add_subdirectory(${part})
 endforeach()

@@ -24,10 +24,10 @@ enum ob_worker_exit {
     OB_WORKER_EXPIRED = 3,  /* the client stayed away for longer than the lease */
     OB_WORKER_PROTOCOL = 4, /* the client broke the protocol */
     /* The session passed one of its user's limits: */
-    OB_WORKER_KERNEL_TIME = 8,
-    OB_WORKER_COMPILE_TIME = 9,
-    OB_WORKER_OBJECTS = 10,
-    OB_WORKER_UNREAD = 11,
+    OB_WORKER_KERNEL_TIME = 20,
+    OB_WORKER_COMPILE_TIME = 21,
+    OB_WORKER_OBJECTS = 22,
+    OB_WORKER_UNREAD = 23,
 };
 
 #define OB_UNLIMITED UINT64_MAX
