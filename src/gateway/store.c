@@ -190,8 +190,11 @@ static int set_up(struct ob_store *store, bool durable, struct ob_error *error)
     sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
     size_t version;
     int status = read_version(store, &version, error);
+    /* The system caches the file too, so SQLite's own cache is only 256 KiB. */
     if (!status)
-        status = execute(store, "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON", error);
+        status = execute(
+            store, "PRAGMA cache_size = -256; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON",
+            error);
     if (!status)
         status = execute(
             store, durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL", error);

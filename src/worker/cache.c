@@ -5,15 +5,20 @@
 #include "base/log.h"
 #include "wire/digest.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 /* The number is the format's version. A file there is named by the digest of its contents. */
 #define PROGRAMS "programs-1"
+#define POCL_CACHE "pocl/kcache"
+#define POCL_TEMPORARY "tempfile_"
+enum { STALE_SECONDS = 60 * 60 };
 
 struct entry {
     const char *path;
@@ -100,10 +105,32 @@ static int remove_if_empty(const char *path, const struct stat *info, int kind, 
     return 0;
 }
 
+/* PoCL leaves an empty file each time that it starts, and more if it is killed as it compiles. */
+static void remove_temporaries(const struct ob_cache *cache, bool is_alone)
+{
+    char *path = ob_format("%s/" POCL_CACHE, cache->directory);
+    DIR *listing = path ? opendir(path) : NULL;
+    free(path);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        struct stat info;
+        if (strncmp(entry->d_name, POCL_TEMPORARY, strlen(POCL_TEMPORARY)) == 0 &&
+            fstatat(dirfd(listing), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+            (is_alone || info.st_mtime < time(NULL) - STALE_SECONDS))
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    }
+    closedir(listing);
+}
+
 /* A driver may come back to its files at any time, so nothing goes while another session runs. */
 void ob_cache_close(struct ob_cache *cache)
 {
-    if (!cache->directory || flock(cache->lock_fd, LOCK_EX | LOCK_NB))
+    if (!cache->directory)
+        return;
+    bool is_alone = flock(cache->lock_fd, LOCK_EX | LOCK_NB) == 0;
+    remove_temporaries(cache, is_alone);
+    if (!is_alone)
         return;
     size_t count;
     const struct entry *entries = list_files(cache->directory, &count);

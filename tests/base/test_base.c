@@ -4,7 +4,9 @@
 #include "base/file.h"
 #include "base/hex.h"
 #include "base/map.h"
+#include "base/text.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -89,6 +91,25 @@ TEST(files_round_trip_and_respect_the_limit)
     free(path);
 }
 
+TEST(tamed_text_keeps_letters_and_loses_controls_and_broken_sequences)
+{
+    static const char *const cases[][2] = {
+        {"a\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80", "a\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80"},
+        {"a\x1b-\n-\x7f", "a?-?-?"},
+        {"\xc2\x9bx\x9b", "??x?"},    /* CSI, in UTF-8 and bare */
+        {"\xc0\x9b", "??"},           /* an overlong ESC */
+        {"\xe2\x80\xa8", "???"},      /* a line separator */
+        {"\xed\xa0\x80", "???"},      /* a surrogate */
+        {"\xf4\x90\x80\x80", "????"}, /* beyond Unicode */
+        {"a\xe2\x82", "a??"},
+    };
+    for (size_t i = 0; i < OB_COUNT_OF(cases); i++) {
+        char text[32];
+        snprintf(text, sizeof(text), "%s", cases[i][0]);
+        assert_string_equal(ob_text_tame(text), cases[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -97,6 +118,7 @@ int main(void)
         cmocka_unit_test(arena_memory_is_zeroed_again_after_a_reset),
         cmocka_unit_test(hex_takes_either_case_and_only_the_exact_length),
         cmocka_unit_test(files_round_trip_and_respect_the_limit),
+        cmocka_unit_test(tamed_text_keeps_letters_and_loses_controls_and_broken_sequences),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

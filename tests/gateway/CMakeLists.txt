@@ -1,5 +1,6 @@
 ob_unit_test(gateway_store test_store.c LIBRARIES ob_gateway PkgConfig::sqlite)
 ob_unit_test(gateway_config test_config.c LIBRARIES ob_gateway)
+ob_unit_test(gateway_channel test_channel.c LIBRARIES ob_gateway)
 ob_unit_test(gateway_lobby test_lobby.c LIBRARIES ob_gateway)
 
 add_executable(gateway_tenant tenant.c)
@@ -8,8 +9,11 @@ target_link_libraries(gateway_tenant PRIVATE PkgConfig::opencl)
 
 ob_system_test(gateway_operating test_operating.py)
 ob_system_test(gateway_restart test_restart.py)
+ob_system_test(gateway_crowds test_crowds.py)
 ob_system_test(gateway_users test_users.py)
 ob_system_test(gateway_serve test_serve.py)
 ob_system_test(gateway_sessions test_sessions.py)
 ob_system_test(gateway_port test_port.py)
 ob_system_test(gateway_endurance test_endurance.py long)
+ob_system_test(gateway_crowds_long test_crowds_long.py long)
+set_tests_properties(gateway_crowds_long PROPERTIES TIMEOUT 3600)

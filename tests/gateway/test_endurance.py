@@ -1,27 +1,10 @@
-"""The gateway under load, and its limits on time."""
+"""The gateway's limits on time."""
 
 import contextlib
 import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from support import wait_until
 from wire_client import Client, is_closed
-
-
-def test_two_hundred_sessions_start_at_once_and_leave_nothing(server):
-    client, descriptors = Client.of(server.link), Path(f"/proc/{server.process.pid}/fd")
-    wait_until(lambda: "serving" in server.log)
-    before = len(list(descriptors.iterdir()))
-
-    with ThreadPoolExecutor(200) as pool:
-        sessions = list(pool.map(lambda _: client.open(), range(200)))
-    assert len(server.worker_pids()) == 200
-    for session in sessions:
-        session.leave()
-
-    wait_until(lambda: not server.worker_pids() and not any((server.state / "sessions").iterdir()))
-    wait_until(lambda: len(list(descriptors.iterdir())) <= before)
 
 
 def test_silent_and_slow_strangers_are_dropped_but_idle_sessions_are_not(server):

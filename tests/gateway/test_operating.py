@@ -26,6 +26,7 @@ def test_a_program_is_listed_killed_and_accounted_for(outboard, env, server):
     tenant = started_tenant(outboard, server.link)
 
     [row] = sessions(outboard)
+    assert row["memory_bytes"] >= MIB
     facts = {"user": "tester", "address": "127.0.0.1", "program": "tenant", "devices": [0]}
     assert row.items() >= (facts | {"server": server.address, "connected": True}).items()
     cells = outboard("sessions").stdout.splitlines()[1].split()
@@ -47,7 +48,7 @@ def test_a_program_is_listed_killed_and_accounted_for(outboard, env, server):
 
     [record] = usage(server)
     assert record.items() >= (facts | {"id": row["id"], "cause": "killed"}).items()
-    assert record["cpu_seconds"] > 0
+    assert record["peak_memory_bytes"] >= MIB and record["cpu_seconds"] > 0
     assert record["bytes_in"] > 0 and record["bytes_out"] > 0
     assert record["started"] <= record["ended"]
     [totals] = usage(server, "--totals")

@@ -3,10 +3,12 @@
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from operating import metrics, usage
 from support import is_running, process_status, wait_until
 from wire_client import LINK, Client, is_closed
 
@@ -186,6 +188,25 @@ def test_hung_workers_hold_up_neither_calls_nor_stopping(with_worker):
     del waiting
     assert server.stop() == 0
     assert not server.worker_pids() and not session_files(server)
+
+
+def test_an_unruly_worker_harms_nobody_and_always_gets_a_new_channel(with_worker):
+    script = Path(__file__).with_name("unruly_worker.py")
+    server = with_worker(f"#!/bin/sh\nexec '{sys.executable}' -B '{script}'")
+    client = Client.of(server.link)
+    session = client.login()
+    directory = server.state / "sessions" / session.id.hex()
+    wait_until((directory / "channel-2").exists)
+    assert metrics(server)[r'outboard_device_sessions{device="0",name="a \"device\"?\\"}'] == 1
+
+    server.stop()
+    before = len(list(directory.iterdir()))
+    server.start()
+    wait_until((directory / f"channel-{before + 2}").exists)
+    client.end(session)
+    wait_until(lambda: not session_files(server))
+    [record] = usage(server)
+    assert record["bytes_in"] > 0 and record["cpu_seconds"] > 0
 
 
 def test_a_worker_starts_with_a_clean_slate(with_worker):
