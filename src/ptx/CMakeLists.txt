@@ -1,5 +1,5 @@
 set(texts launch.h cl/meanings.cl cl/cpu.cl cl/blocks.cl cl/lanes.cl cl/memory.cl cl/threads.cl
-    cl/checks.cl cl/builtins.cl)
+    cl/checks.cl cl/handover.cl cl/builtins.cl)
 list(APPEND texts texture.h cl/texture.cl cl/texture_lanes.cl cl/cpu_texture.cl)
 list(APPEND texts arena.h cl/stops.cl cl/group.cl cl/group_texture.cl cl/services.cl cl/direct.cl
      cl/masked.cl)
@@ -16,5 +16,6 @@ add_library(ob_ptx STATIC
     lower_fragment.c lower_matrix.c lower_video.c
     order.c liveness.c waiting.c lockstep.c shape.c divergence.c warp_width.c indexing.c
     program.c print.c resumable.c cpu.c scalar.c uniformity.c group.c direct.c masked.c
-    vector.c vector_compute.c vector_instruction.c vector_memory.c vector_value.c texts.c)
+    vector.c vector_compute.c vector_handover.c vector_instruction.c vector_memory.c vector_value.c
+    texts.c)
 target_link_libraries(ob_ptx PUBLIC ob_base PRIVATE PkgConfig::lz4 PkgConfig::zstd m)

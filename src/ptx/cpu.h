@@ -6,6 +6,8 @@
 
 /* Shared memory may be read this far beyond either end. */
 #define OB_SHARED_MARGIN (16 * OB_KIB)
+/* At least that of struct warp in cl/threads.cl, with what cl/handover.cl puts before it. */
+#define OB_WARP_STATE_SIZE 1024
 
 struct ob_warp_code {
     uint32_t warp_threads;

@@ -9,6 +9,7 @@ struct solver {
     size_t count;       /* of blocks */
     uint64_t *pending;  /* where lanes may be parked, at the scan's current place */
     uint64_t **carried; /* by loop head: the same, when the scan comes back to it */
+    const uint64_t *none;
     bool changed;
 };
 
@@ -18,10 +19,10 @@ static bool has_varying_condition(const struct solver *solver, const struct ob_b
 }
 
 /* Whether the scan would go straight from `block` to `target`, finding no other lanes. */
-static bool has_clear_way(const struct solver *solver, const struct ob_block *block,
-                          const struct ob_block *target)
+static bool has_clear_way(const struct solver *solver, const uint64_t *parked,
+                          const struct ob_block *block, const struct ob_block *target)
 {
-    OB_SET_FOR_EACH(index, solver->plan.blocks[block->index].parked, solver->count)
+    OB_SET_FOR_EACH(index, parked, solver->count)
     {
         const struct ob_block *waiting = solver->kernel->blocks[index];
         bool goes_back = target->index <= block->index;
@@ -34,23 +35,32 @@ static bool has_clear_way(const struct solver *solver, const struct ob_block *bl
     return true;
 }
 
+static bool unites_warp(const struct solver *solver, const struct ob_block *block)
+{
+    for (size_t i = 0; block->is_meeting && i < block->count; i++)
+        if (ob_meets_whole_warp(&solver->plan.shapes, &block->instructions[i]))
+            return true;
+    return block->has_barrier;
+}
+
 static void follow_edges(struct solver *solver, const struct ob_block *block)
 {
     struct ob_block_plan *plan = &solver->plan.blocks[block->index];
     plan->splits = has_varying_condition(solver, block) && block->next[0] && block->next[1];
     plan->has_parked = ob_set_next(plan->parked, 0, solver->count) < solver->count;
+    const uint64_t *parked = unites_warp(solver, block) ? solver->none : plan->parked;
 
     for (unsigned edge = 0; edge < ob_block_edges(block); edge++) {
         const struct ob_block *target = block->next[edge];
-        plan->jumps[edge] = target && !plan->splits && has_clear_way(solver, block, target);
+        plan->jumps[edge] = target && !plan->splits && has_clear_way(solver, parked, block, target);
         if (plan->jumps[edge]) {
-            uint64_t *parked = solver->plan.blocks[target->index].parked;
-            solver->changed |= ob_set_merge(parked, plan->parked, solver->count);
+            uint64_t *there = solver->plan.blocks[target->index].parked;
+            solver->changed |= ob_set_merge(there, parked, solver->count);
         } else if (target) {
-            ob_set_merge(solver->pending, plan->parked, solver->count);
+            ob_set_merge(solver->pending, parked, solver->count);
             ob_set_add(solver->pending, target->index);
         } else if (!ob_block_traps(block)) {
-            ob_set_merge(solver->pending, plan->parked, solver->count);
+            ob_set_merge(solver->pending, parked, solver->count);
         }
     }
 }
@@ -162,6 +172,7 @@ struct ob_warp_plan ob_warp_plan_create(struct ob_pass *pass, const struct ob_ke
         .kernel = kernel,
         .count = count,
         .pending = ob_set_create(pass, count),
+        .none = ob_set_create(pass, count),
         .carried = ob_pass_alloc(pass, count, sizeof(uint64_t *)),
     };
     for (size_t i = 0; i < count; i++) {

@@ -5,6 +5,8 @@
  * of a loop, it first goes back for any that are parked at the head. So lanes meet again as early
  * as the order of the blocks allows. Lanes that return just leave.
  *
+ * No lane is parked after a barrier, or a meeting of the whole warp: see vector_handover.c.
+ *
  * This analysis finds where lanes may be parked while each block runs. That tells which edges can
  * be plain jumps, and which writes must spare the registers of parked lanes. Those registers vary,
  * which may make more branches divergent, so it is solved together with the shapes. */

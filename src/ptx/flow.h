@@ -9,7 +9,7 @@
 void ob_flow_order(struct ob_pass *pass, struct ob_kernel *kernel);
 /* Gives the registers their slots, and the blocks their live_in. */
 void ob_flow_find_live(struct ob_pass *pass, struct ob_kernel *kernel);
-/* Sets may_poll, may_wait and may_wait_for_blocks, once the above are done. */
+/* Sets polls_in_loop, seems_to_wait and may_wait_for_blocks, once the above are done. */
 void ob_flow_find_waits(struct ob_pass *pass, struct ob_kernel *kernel);
 /* The last step. It stretches loops that spin on a lock, for the sake of lockstep. */
 void ob_flow_stretch_locks(struct ob_kernel *kernel);

@@ -108,8 +108,9 @@ struct ob_block {
     bool has_barrier; /* after the instructions; such a block has no condition */
     bool is_meeting;  /* it has an instruction that lanes must reach together */
     bool may_lock;    /* it has an atomic exchange, with or without a comparison */
-    bool may_poll;    /* it reads memory in a way that sees what other threads write meanwhile */
-    bool may_wait;    /* it heads a loop that may end only when another thread has acted */
+    /* Of a loop's head: the loop reads memory in a way that sees what others write meanwhile. */
+    bool polls_in_loop;
+    bool seems_to_wait; /* and it looks as if it ends only when another thread has acted */
 
     /* Blocks are ordered so that every edge goes forward, except to the head of a loop, and so
      * that each loop's blocks are together. */
@@ -134,6 +135,7 @@ struct ob_kernel {
     struct ob_register *registers; /* number 0 is unused */
     uint32_t register_count, slot_count;
     uint32_t *register_in_slot;
+    uint64_t *read; /* the set of the registers that some instruction reads */
     uint32_t shared_size, dynamic_shared_offset;
     uint32_t local_size, local_align; /* for each thread */
     /* The stack starts at local_size, and ends at OB_LOCAL_SIZE. ob_program_emit() adds it. */
@@ -168,6 +170,11 @@ static inline bool ob_op_is_access(enum ob_op op)
 static inline bool ob_op_is_meeting(enum ob_op op)
 {
     return op >= OB_OP_MEET && op <= OB_OP_SHUFFLE;
+}
+
+static inline struct ob_value ob_meeting_members(const struct ob_instruction *meeting)
+{
+    return meeting->sources[meeting->source_count - 1];
 }
 
 /* Whether it concerns the other lanes of the warp. */

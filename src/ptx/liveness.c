@@ -4,6 +4,8 @@
 
 static void note_read(struct ob_kernel *kernel, uint32_t reg, bool is_written_here)
 {
+    if (reg)
+        ob_set_add(kernel->read, reg);
     if (reg && !is_written_here && !kernel->registers[reg].slot) {
         kernel->register_in_slot[kernel->slot_count] = reg;
         kernel->registers[reg].slot = kernel->slot_count++;
@@ -15,6 +17,7 @@ static void assign_slots(struct ob_pass *pass, struct ob_kernel *kernel)
 {
     const struct ob_block **writer = ob_pass_alloc(pass, kernel->register_count, sizeof(*writer));
     kernel->register_in_slot = ob_pass_alloc(pass, kernel->register_count, sizeof(uint32_t));
+    kernel->read = ob_set_create(pass, kernel->register_count);
     kernel->slot_count = 1;
     for (uint32_t reg = 1; reg < kernel->register_count; reg++)
         kernel->registers[reg].slot = 0;

@@ -1,8 +1,7 @@
-/* Whether a kernel still does what PTX says if its warps run in lockstep.
+/* Whether a kernel is better off without lockstep from the start.
  *
- * It does not if running lanes wait for lanes that are parked: by polling memory, or at a meeting
- * whose other members come to a different instruction. That cannot be decided in general, so this
- * looks for the shapes of control flow in which it can happen. */
+ * Running lanes that poll memory may be waiting for lanes that are parked. The Vector emitter's
+ * code finds that out, but only after many turns. This looks for the usual shapes of such loops. */
 #ifndef OB_PTX_LOCKSTEP_H
 #define OB_PTX_LOCKSTEP_H
 

@@ -125,6 +125,8 @@ static struct transfer take_transfer(struct ob_lowering *l, unsigned address_ind
     struct transfer t = {.bits = ob_type_bits(l->type)};
     enum ob_space space = ob_take_space(l);
     t.ordering = take_ordering(l);
+    if (t.ordering == WEAK && ob_has(l, "cv"))
+        t.ordering = VOLATILE;
     t.count = 1U << (OB_TAKE_ONE(l, "v2", "v4", "v8") + 1);
     take_scope(l);
     take_cache_hints(l);

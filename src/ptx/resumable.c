@@ -19,6 +19,12 @@ static bool stops_before(const struct ob_instruction *instruction)
     return instruction->op == OB_OP_ACTIVE || instruction->is_strong;
 }
 
+static bool is_entry(const struct writer *w, const struct ob_block *block, size_t index)
+{
+    const bool *entries = w->thread->entries ? w->thread->entries[block->index] : NULL;
+    return entries && entries[index];
+}
+
 static enum repeat repeat_around(const struct ob_instruction *instruction)
 {
     if (instruction->op == OB_OP_ATOMIC || instruction->op == OB_OP_FENCE || instruction->is_strong)
@@ -93,7 +99,7 @@ static void keep_for_block(struct keeping *k, const struct ob_block *block)
 
     for (size_t i = 0; i < block->count; i++) {
         const struct ob_instruction *instruction = &block->instructions[i];
-        if (stops_before(instruction))
+        if (stops_before(instruction) || is_entry(k->w, block, i))
             note_stop(k);
         for (unsigned j = 0; j < instruction->source_count; j++)
             note_read(k, instruction->sources[j].reg);
@@ -102,7 +108,7 @@ static void keep_for_block(struct keeping *k, const struct ob_block *block)
         for (size_t j = 0; j < OB_COUNT_OF(instruction->results); j++)
             k->written_in[instruction->results[j]] = k->stretch;
     }
-    if (block->has_barrier)
+    if (block->has_barrier || is_entry(k->w, block, block->count))
         note_stop(k);
     note_read(k, block->condition);
     note_entry(k, block->next[0]);
@@ -123,6 +129,15 @@ static void print_stop(struct writer *w, const char *reason)
 {
     unsigned number = ++w->thread->stop_count;
     ob_print(&w->p, "    return STOP(%u, %s);\nstop%u:;\n", number, reason, number);
+}
+
+static void print_entry(struct writer *w, const struct ob_block *block, size_t index)
+{
+    if (!is_entry(w, block, index))
+        return;
+    unsigned number = ++w->thread->stop_count;
+    ob_print(&w->p, "#define ENTRY_%zu_%zu STOP(%u, TO_STEP)\nstop%u:;\n", block->index, index,
+             number, number);
 }
 
 /* The thread says what it brings, and finds its answer when it goes on. */
@@ -197,10 +212,12 @@ static void print_block(struct writer *w, const struct ob_block *block)
 {
     ob_print(&w->p, "block%zu:;\n", block->index);
     for (size_t i = 0; i < block->count; i++) {
+        print_entry(w, block, i);
         if (w->thread->checks_memory && block->instructions[i].extent)
             ob_print_check(&w->p, block, i);
         print_instruction(w, &block->instructions[i]);
     }
+    print_entry(w, block, block->count);
     if (block->has_barrier)
         print_stop(w, "AT_BARRIER");
 

@@ -52,6 +52,15 @@ static inline bool ob_shape_is_constant(const struct ob_shape *shape)
     return ob_shape_is_exact(shape) && ob_shape_is_uniform(shape);
 }
 
+static inline bool ob_meets_whole_warp(const struct ob_shapes *shapes,
+                                       const struct ob_instruction *instruction)
+{
+    if (!ob_op_is_meeting(instruction->op))
+        return false;
+    struct ob_shape members = ob_shape_of(shapes, ob_meeting_members(instruction), OB_LANES);
+    return ob_shape_is_constant(&members) && (uint32_t)members.lanes[0] == UINT32_MAX;
+}
+
 /* From lane 0. */
 static inline int64_t ob_shape_offset(const struct ob_shape *shape, unsigned lane)
 {

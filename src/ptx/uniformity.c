@@ -89,27 +89,15 @@ struct checker {
     struct ob_pass pass;
     const struct ob_kernel *kernel;
     size_t *joins;
-    uint64_t *read; /* registers */
     size_t meetings;
     struct ob_objection *objection;
 };
 
-static void find_read_registers(struct checker *c)
-{
-    c->read = ob_set_create(&c->pass, c->kernel->register_count);
-    for (size_t i = 0; i < c->kernel->block_count; i++) {
-        const struct ob_block *block = c->kernel->blocks[i];
-        for (size_t j = 0; j < block->count; j++)
-            for (unsigned k = 0; k < block->instructions[j].source_count; k++)
-                ob_set_add(c->read, block->instructions[j].sources[k].reg);
-    }
-}
-
 /* OpenCL may run a work-item to its next barrier before it starts another. */
 static bool may_poll(const struct checker *c, const struct ob_instruction *instruction)
 {
-    return instruction->op == OB_OP_FENCE ||
-           (instruction->op == OB_OP_ATOMIC && ob_set_has(c->read, instruction->results[0]));
+    return instruction->op == OB_OP_FENCE || (instruction->op == OB_OP_ATOMIC &&
+                                              ob_set_has(c->kernel->read, instruction->results[0]));
 }
 
 static const char *object_to_instruction(struct checker *c, const struct ob_block *block,
@@ -148,7 +136,6 @@ static void check(void *argument)
 {
     struct checker *c = argument;
     c->joins = ob_uniformity_find_joins(&c->pass, c->kernel);
-    find_read_registers(c);
     for (size_t i = 0; i < c->kernel->block_count && !c->objection->reason; i++)
         c->objection->reason = object_to_block(c, c->kernel->blocks[i]);
 }

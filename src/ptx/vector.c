@@ -1,105 +1,105 @@
 /* How the Vector emitter writes a kernel's control flow, and puts the program together. The code
  * follows the scan that divergence.h describes. */
 #include "ptx/meaning.h"
+#include "ptx/resumable.h"
 #include "ptx/set.h"
 #include "ptx/vector_emitter.h"
 
 extern const char ob_text_lanes_cl[], ob_text_memory_cl[], ob_text_texture_lanes_cl[];
+extern const char ob_text_stops_cl[], ob_text_threads_cl[], ob_text_handover_cl[];
 
 #define VECTOR_ALIGN 32
 
-static void find_pauses(struct ob_emitter *e)
+static void find_stops(struct ob_emitter *e)
 {
     const struct ob_kernel *kernel = e->kernel;
-    e->pausing = ob_set_create(&e->pass, kernel->block_count);
-    bool has_others = ob_shapes_warps(&e->plan.shapes) > 1 || kernel->may_wait_for_blocks;
-    e->can_stop = has_others && kernel->has_barrier;
-    for (size_t i = 0; has_others && i < kernel->block_count; i++) {
-        if (kernel->blocks[i]->may_poll && kernel->blocks[i]->loop) {
-            ob_set_add(e->pausing, kernel->blocks[i]->loop->index);
-            e->can_stop = e->can_pause = true;
-        }
-    }
+    bool has_others =
+        ob_shapes_warps(&e->plan.shapes) > 1 || kernel->may_wait_for_blocks || e->hands_over;
+    for (size_t i = 0; has_others && i < kernel->block_count; i++)
+        e->can_pause |= kernel->blocks[i]->polls_in_loop;
+    e->can_pause |= e->hands_over;
+    e->can_stop = e->can_pause || (has_others && kernel->has_barrier);
+}
+
+/* A warp that keeps polling may be waiting for another. */
+static bool pauses_at(const struct ob_emitter *e, const struct ob_block *block)
+{
+    return e->can_pause && block->polls_in_loop;
 }
 
 static void find_saved_registers(struct ob_emitter *e)
 {
     const struct ob_kernel *kernel = e->kernel;
-    e->saved = ob_set_create(&e->pass, kernel->slot_count);
+    uint64_t *slots = ob_set_create(&e->pass, kernel->slot_count);
     for (size_t i = 0; e->can_stop && i < kernel->block_count; i++) {
         const struct ob_block *block = kernel->blocks[i];
-        bool pauses = ob_set_has(e->pausing, i);
-        if (block->has_barrier || pauses)
-            ob_set_merge(e->saved, e->plan.blocks[i].spared, kernel->slot_count);
         if (block->has_barrier && block->next[0])
-            ob_set_merge(e->saved, block->next[0]->live_in, kernel->slot_count);
-        if (pauses)
-            ob_set_merge(e->saved, block->live_in, kernel->slot_count);
+            ob_set_merge(slots, block->next[0]->live_in, kernel->slot_count);
+        if (pauses_at(e, block)) {
+            ob_set_merge(slots, e->plan.blocks[i].spared, kernel->slot_count);
+            ob_set_merge(slots, block->live_in, kernel->slot_count);
+        }
     }
-}
-
-static void find_read_registers(struct ob_emitter *e)
-{
-    e->read = ob_set_create(&e->pass, e->kernel->register_count);
-    for (size_t i = 0; i < e->kernel->block_count; i++) {
-        const struct ob_block *block = e->kernel->blocks[i];
-        for (size_t j = 0; j < block->count; j++)
-            for (unsigned k = 0; k < block->instructions[j].source_count; k++)
-                ob_set_add(e->read, block->instructions[j].sources[k].reg);
-    }
-}
-
-static bool needs_variable(const struct ob_emitter *e, uint32_t reg)
-{
-    const struct ob_shape *shape = &e->plan.shapes.registers[reg];
-    return shape->kind != OB_UNSEEN && !ob_shape_is_exact(shape);
+    e->saved = ob_set_create(&e->pass, kernel->register_count);
+    OB_SET_FOR_EACH(slot, slots, kernel->slot_count)
+    ob_set_add(e->saved, kernel->register_in_slot[slot]);
 }
 
 /* Returns a bound on the bytes declared. */
-static size_t declare_registers(struct ob_emitter *e, bool saved)
+static size_t declare_register(struct ob_emitter *e, uint32_t reg)
 {
-    size_t size = 0;
+    const struct ob_shape *shape = &e->plan.shapes.registers[reg];
+    bool varies = shape->kind == OB_VARYING && !e->scales[reg];
+    if (!ob_emitter_has_variable(e, reg))
+        return 0;
+
+    if (shape->bits == 1)
+        ob_emit(e, "    pred r%u;\n", reg);
+    else
+        ob_emit(e, "    %su%u r%u;\n", varies ? "v" : "", shape->bits, reg);
+    if (shape->wrap)
+        ob_emit(e, "    pred r%u_wrapped;\n", reg);
+    if (e->scales[reg])
+        ob_emit(e, "    vs32 r%u_index;\n", reg);
+    unsigned lane_size = varies ? shape->bits / 8 : e->scales[reg] ? sizeof(uint64_t) : 0;
+    return OB_MAX(ob_emitter_lanes(e) * lane_size, VECTOR_ALIGN);
+}
+
+static void declare_variables(struct ob_emitter *e)
+{
     for (uint32_t reg = 1; reg < e->kernel->register_count; reg++) {
         const struct ob_shape *shape = &e->plan.shapes.registers[reg];
-        bool varies = shape->kind == OB_VARYING && !e->scales[reg];
-        if (!saved && varies && shape->bits == 1)
+        if (shape->kind == OB_VARYING && shape->bits == 1)
             ob_emit(e, "    vs32 c%u;\n", reg);
-        if (!needs_variable(e, reg) ||
-            ob_set_has(e->saved, e->kernel->registers[reg].slot) != saved)
-            continue;
-
-        if (shape->bits == 1)
-            ob_emit(e, "    pred r%u;\n", reg);
-        else
-            ob_emit(e, "    %su%u r%u;\n", varies ? "v" : "", shape->bits, reg);
-        if (shape->wrap)
-            ob_emit(e, "    pred r%u_wrapped;\n", reg);
-        if (e->scales[reg])
-            ob_emit(e, "    vs32 r%u_index;\n", reg);
-        unsigned lane_size = varies ? shape->bits / 8 : e->scales[reg] ? sizeof(uint64_t) : 0;
-        size += OB_MAX(ob_emitter_lanes(e) * lane_size, VECTOR_ALIGN);
+        if (!ob_set_has(e->saved, reg))
+            declare_register(e, reg);
     }
-    return size;
 }
 
 static void emit_saved_structure(struct ob_emitter *e)
 {
     ob_emit(e, "struct saved {\n    pred m;\n");
     e->saved_size = VECTOR_ALIGN;
-    for (size_t i = 0; e->can_stop && i < e->kernel->block_count; i++) {
+    for (size_t i = 0; e->can_pause && i < e->kernel->block_count; i++) {
         if (e->plan.blocks[i].gathers) {
             ob_emit(e, "    pred q%zu;\n", i);
             e->saved_size += sizeof(uint32_t);
         }
     }
-    e->saved_size = ob_round_up(e->saved_size, VECTOR_ALIGN) + declare_registers(e, true);
+    e->saved_size = ob_round_up(e->saved_size, VECTOR_ALIGN);
+    OB_SET_FOR_EACH(reg, e->saved, e->kernel->register_count)
+    e->saved_size += declare_register(e, reg);
+    if (e->hands_over)
+        ob_emit(e, "    struct turns turns;\n");
+    OB_SET_FOR_EACH(reg, e->handed, e->kernel->register_count)
+    e->saved_size += ob_set_has(e->saved, reg) ? 0 : declare_register(e, reg);
     ob_emit(e, "};\n\n");
 }
 
 static void emit_entry(struct ob_emitter *e)
 {
     const struct ob_kernel *kernel = e->kernel;
-    declare_registers(e, false);
+    declare_variables(e);
     ob_emit(e, "    pred m = first_mask(warp);\n    u32 polls = 0;\n");
     for (size_t i = 0; i < kernel->block_count; i++)
         if (e->plan.blocks[i].gathers)
@@ -109,14 +109,14 @@ static void emit_entry(struct ob_emitter *e)
     for (size_t i = 0; e->can_stop && i < kernel->block_count; i++) {
         if (kernel->blocks[i]->has_barrier)
             ob_emit(e, "    case BARRIER(%zu): goto BARRIER%zu;\n", i, i);
-        if (ob_set_has(e->pausing, i))
+        if (pauses_at(e, kernel->blocks[i]))
             ob_emit(e, "    case PAUSE(%zu): goto PAUSE%zu;\n", i, i);
     }
     ob_emit(e, "    }\n");
 
     /* To read a variable that was never set would let the compiler discard the code around it. */
     for (uint32_t reg = 1; reg < kernel->register_count; reg++) {
-        if (!needs_variable(e, reg) ||
+        if (!ob_emitter_has_variable(e, reg) ||
             !ob_set_has(kernel->blocks[0]->live_in, kernel->registers[reg].slot))
             continue;
         ob_emit_register(e, reg);
@@ -135,10 +135,16 @@ static void emit_stop(struct ob_emitter *e, const struct ob_block *block, const 
     const struct ob_block_plan *plan = &e->plan.blocks[block->index];
     if (!plan->is_full)
         ob_emit(e, "    saved->m = m;\n");
-    OB_SET_FOR_EACH(index, plan->parked, e->kernel->block_count)
-    ob_emit(e, "    saved->q%zu = q%zu;\n", index, index);
     ob_emit(e, "    return %s(%zu);\n%s%zu:\n", kind, block->index, kind, block->index);
     ob_emit(e, "    m = %s;\n", plan->is_full ? "WHOLE" : "saved->m");
+}
+
+static void emit_pause(struct ob_emitter *e, const struct ob_block *block)
+{
+    const struct ob_block_plan *plan = &e->plan.blocks[block->index];
+    OB_SET_FOR_EACH(index, plan->parked, e->kernel->block_count)
+    ob_emit(e, "    saved->q%zu = q%zu;\n", index, index);
+    emit_stop(e, block, "PAUSE");
     OB_SET_FOR_EACH(index, plan->parked, e->kernel->block_count)
     ob_emit(e, "    q%zu = saved->q%zu;\n", index, index);
 }
@@ -210,16 +216,19 @@ static void emit_block(struct ob_emitter *e, const struct ob_block *block)
     e->block = block;
     emit_scan_arrival(e, block->index);
     ob_emit(e, "block%zu:;\n", block->index);
-    if (ob_set_has(e->pausing, block->index)) {
+    if (pauses_at(e, block)) {
         ob_emit(e, "    if (!LIKELY(++polls < POLLS_BEFORE_PAUSE)) {\n");
-        emit_stop(e, block, "PAUSE");
+        ob_emit_polling_check(e);
+        emit_pause(e, block);
         ob_emit(e, "    }\n");
     }
     if (e->plan.blocks[block->index].is_full)
         ob_emit(e, "    m = WHOLE;\n");
-    for (size_t i = 0; i < block->count; i++)
+    for (size_t i = 0; i < block->count; i++) {
+        ob_emit_meeting_check(e, i);
         ob_emit_instruction(e, &block->instructions[i]);
-
+    }
+    ob_emit_meeting_check(e, block->count);
     if (block->has_barrier && e->can_stop)
         emit_stop(e, block, "BARRIER");
     else if (block->has_barrier)
@@ -239,32 +248,45 @@ static void emit_kernel(void *argument)
     e->plan = ob_warp_plan_choose(&e->pass, e->kernel, e->block_size);
     e->compared_in = ob_pass_alloc(&e->pass, e->kernel->register_count, sizeof(*e->compared_in));
     e->scales = ob_indexing_find(&e->pass, &e->plan);
-    find_read_registers(e);
-    find_pauses(e);
+    ob_handover_find(e);
+    find_stops(e);
     find_saved_registers(e);
 
     emit_saved_structure(e);
-    ob_emit(
-        e,
-        "static u32 run_warp(struct block *restrict block, global struct saved *restrict saved,\n"
-        "                    u32 warp, u32 resume)\n{\n");
+    ob_emit(e, "%s\n{\n", e->hands_over ? "RUN_IN_LOCKSTEP" : "RUN_WARP");
     emit_entry(e);
     for (size_t i = 0; i < e->kernel->block_count; i++)
         emit_block(e, e->kernel->blocks[i]);
     ob_emit(e, "}\n");
+    if (e->hands_over)
+        ob_emit_dealing(e);
 }
 
-static int assemble(struct ob_emitter *e, const struct ob_target *target, struct ob_program *out)
+/* The code to which a warp hands over. */
+static int print_threads(struct ob_emitter *e, struct ob_buf *text)
+{
+    struct ob_resumable thread = {.after_kept = "SELDOM_RUN RUN_THREAD;", .entries = e->entries};
+    int status = ob_resumable_print(e->kernel, &thread, e->pass.error);
+    ob_buf_printf(text, "%s%s%s%s", ob_text_stops_cl, ob_text_threads_cl, ob_buf_text(&thread.code),
+                  ob_text_handover_cl);
+    ob_buf_fini(&thread.code);
+    e->saved_size += OB_WARP_STATE_SIZE + OB_LANES * thread.kept_size;
+    return status;
+}
+
+static int assemble(struct ob_emitter *e, struct ob_buf *threads, const struct ob_target *target,
+                    struct ob_program *out)
 {
     const char *texts[] = {ob_text_lanes_cl,
                            ob_text_memory_cl,
                            e->kernel->has_textures ? ob_text_texture_lanes_cl : "",
+                           ob_buf_text(threads),
                            ob_buf_text(&e->definitions),
                            ob_buf_text(&e->body),
                            NULL};
     struct ob_warp_code code = {e->plan.shapes.warp_threads, e->can_stop, e->saved_size, texts,
                                 !e->can_pause};
-    if (e->body.failed || e->definitions.failed)
+    if (e->body.failed || e->definitions.failed || threads->failed)
         return ob_fail_memory(e->pass.error);
     return ob_cpu_assemble(e->kernel, target, &code, out, e->pass.error);
 }
@@ -276,10 +298,13 @@ int ob_vector_emit(const struct ob_kernel *kernel, const struct ob_target *targe
     struct ob_emitter e = {.pass = {.arena = &arena, .error = error},
                            .kernel = kernel,
                            .block_size = target->block_size};
+    struct ob_buf threads = {0};
     e.out = &e.body;
 
     int status = ob_pass_run(&e.pass, emit_kernel, &e);
-    status = status ? status : assemble(&e, target, out);
+    status = status || !e.hands_over ? status : print_threads(&e, &threads);
+    status = status ? status : assemble(&e, &threads, target, out);
+    ob_buf_fini(&threads);
     ob_buf_fini(&e.body);
     ob_buf_fini(&e.definitions);
     ob_buf_fini(&e.draft);

@@ -18,11 +18,15 @@ struct ob_emitter {
     bool can_stop, can_pause; /* a warp that is alone stops at no barrier */
     struct ob_warp_plan plan;
     const uint64_t *scales; /* see indexing.h */
-    uint64_t *read;         /* the registers that some instruction reads */
-    uint64_t *saved; /* the slots that live across a barrier or a pause, and so in the warp's own
-                        memory */
+    /* The registers that live across a barrier or a pause, and so in the warp's own memory. */
+    uint64_t *saved;
     size_t saved_size;
-    uint64_t *pausing; /* the heads of the loops in which a warp may wait for another */
+
+    bool hands_over;  /* see vector_handover.c */
+    bool **entries;   /* where threads may then start: see resumable.h */
+    uint64_t *handed; /* the registers that they may need */
+    uint64_t *needed; /* those of one handover */
+
     const struct ob_block *block;
     const struct ob_block *gathered_in; /* the block of the latest gather from global memory */
     /* By predicate: the block, if any, in which cN holds its latest value as a vector. */
@@ -74,6 +78,20 @@ static inline bool ob_emitter_is_uniform(const struct ob_emitter *e, struct ob_v
 {
     return !value.reg || ob_shape_is_uniform(&e->plan.shapes.registers[value.reg]);
 }
+
+static inline bool ob_emitter_has_variable(const struct ob_emitter *e, uint32_t reg)
+{
+    const struct ob_shape *shape = &e->plan.shapes.registers[reg];
+    return shape->kind != OB_UNSEEN && !ob_shape_is_exact(shape);
+}
+
+void ob_handover_find(struct ob_emitter *e);
+/* Each hands over if it must: before that instruction of the current block, or its barrier, and
+ * before a pause. */
+void ob_emit_meeting_check(struct ob_emitter *e, size_t index);
+void ob_emit_polling_check(struct ob_emitter *e);
+/* Comes after the kernel's code. */
+void ob_emit_dealing(struct ob_emitter *e);
 
 void ob_emit_instruction(struct ob_emitter *e, const struct ob_instruction *instruction);
 void ob_emit_computation(struct ob_emitter *e, const struct ob_instruction *instruction);

@@ -361,7 +361,7 @@ void ob_emit_atomic(struct ob_emitter *e, const struct ob_instruction *atomic)
             a.is_shared     ? "SHARED_ATOMIC"
             : has_one_place ? "COMBINED_ATOMIC"
                             : "GLOBAL_ATOMIC",
-            ob_type_c_name(type), a.bits, ob_set_has(e->read, atomic->results[0]));
+            ob_type_c_name(type), a.bits, ob_set_has(e->kernel->read, atomic->results[0]));
     ob_meaning_expand(atomic, false, e->out);
     ob_emit(e, ")");
     unsigned function = ob_define_end(e);

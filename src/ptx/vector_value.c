@@ -67,7 +67,7 @@ unsigned ob_define_offsets(struct ob_emitter *e, const struct ob_shape *shape)
 
 void ob_emit_register(struct ob_emitter *e, uint32_t reg)
 {
-    ob_emit(e, "%sr%u", ob_set_has(e->saved, e->kernel->registers[reg].slot) ? "saved->" : "", reg);
+    ob_emit(e, "%sr%u", ob_set_has(e->saved, reg) ? "saved->" : "", reg);
 }
 
 void ob_emit_index(struct ob_emitter *e, uint32_t reg)

@@ -1,8 +1,9 @@
 /* Finds the loops in which a thread may wait for another.
  *
- * Such a loop polls: it asks the same question of the same memory at each turn, and ends according
- * to the answer. A loop that retries a compare-and-swap with what it last saw, or that searches a
- * table, asks something new each time, and gets through whatever other threads do. */
+ * Any loop that can see what other threads write meanwhile may. It *seems* to if it asks the same
+ * question of the same memory at each turn, and ends according to the answer. A loop that retries a
+ * compare-and-swap with what it last saw, or that searches a table, asks something new each time.
+ * Only speed depends on what a loop seems to do. */
 #include "ptx/flow.h"
 #include "ptx/meaning.h"
 #include "ptx/set.h"
@@ -14,7 +15,6 @@ struct loop {
     uint64_t *moving;   /* the registers that depend on an earlier turn */
     uint64_t *answered; /* the registers that depend on a poll */
     bool stores_answer, branches_on_answer;
-    bool polls_beyond_block;
     bool changed;
 };
 
@@ -93,7 +93,6 @@ static void follow_answers(struct loop *loop, const struct ob_instruction *instr
     raise_flag(loop, &loop->stores_answer,
                instruction->op == OB_OP_STORE && may_be_local(instruction) &&
                    (inherits || loop->branches_on_answer));
-    loop->polls_beyond_block |= asks && instruction->space != OB_SHARED;
 }
 
 static void solve(struct loop *loop, void (*follow)(struct loop *, const struct ob_instruction *))
@@ -176,20 +175,60 @@ static void reveal_polls(struct loop *loop)
     }
 }
 
+/* Each strong access has fences around it, and a fence makes a plain load see news too. */
+static bool sees_others(const struct ob_instruction *instruction, const uint64_t *read)
+{
+    return instruction->op == OB_OP_FENCE || is_poll(instruction) ||
+           (instruction->op == OB_OP_ATOMIC && ob_set_has(read, instruction->results[0]));
+}
+
+static bool is_beyond_block(const struct ob_instruction *instruction)
+{
+    return instruction->op == OB_OP_FENCE ? instruction->fence != OB_FENCE_BLOCK
+                                          : instruction->space != OB_SHARED;
+}
+
+/* Threads that keep running the block pass the head of its loop, unless they can get in elsewhere.
+ */
+static void mark_heads(const struct ob_block *block, const uint64_t *entered_sideways)
+{
+    for (struct ob_block *head = block->loop; head; head = head->outer_loop) {
+        head->polls_in_loop = true;
+        if (!ob_set_has(entered_sideways, head->index))
+            return;
+    }
+}
+
+static uint64_t *find_side_entries(struct ob_pass *pass, const struct ob_kernel *kernel)
+{
+    uint64_t *heads = ob_set_create(pass, kernel->block_count);
+    for (size_t i = 0; i < kernel->block_count; i++) {
+        const struct ob_block *block = kernel->blocks[i];
+        for (unsigned edge = 0; edge < 2; edge++)
+            for (const struct ob_block *head = ob_loop_entered_sideways(block, block->next[edge]);
+                 head && !ob_loop_contains(head, block); head = head->outer_loop)
+                ob_set_add(heads, head->index);
+    }
+    return heads;
+}
+
 /* Returns the heads of the loops that have a poll, at any depth. */
 static uint64_t *find_polls(struct ob_pass *pass, struct ob_kernel *kernel)
 {
     uint64_t *heads = ob_set_create(pass, kernel->block_count);
+    const uint64_t *entered_sideways = find_side_entries(pass, kernel);
     for (size_t i = 0; i < kernel->block_count; i++) {
-        struct ob_block *block = kernel->blocks[i];
-        for (size_t j = 0; j < block->count; j++) {
-            const struct ob_instruction *instruction = &block->instructions[j];
-            block->may_poll |= is_poll(instruction);
-            kernel->may_wait_for_blocks |= block->loop && instruction->op == OB_OP_LOAD &&
-                                           instruction->is_strong &&
-                                           instruction->space != OB_SHARED;
+        const struct ob_block *block = kernel->blocks[i];
+        bool polls = false;
+        for (size_t j = 0; block->loop && j < block->count; j++) {
+            if (sees_others(&block->instructions[j], kernel->read)) {
+                polls = true;
+                kernel->may_wait_for_blocks |= is_beyond_block(&block->instructions[j]);
+            }
         }
-        for (struct ob_block *head = block->loop; head && block->may_poll; head = head->outer_loop)
+        if (polls)
+            mark_heads(block, entered_sideways);
+        for (const struct ob_block *head = block->loop; head && polls; head = head->outer_loop)
             ob_set_add(heads, head->index);
     }
     return heads;
@@ -213,7 +252,6 @@ void ob_flow_find_waits(struct ob_pass *pass, struct ob_kernel *kernel)
         ob_set_clear(answered, kernel->register_count);
         solve(&loop, follow_movement);
         solve(&loop, follow_answers);
-        head->may_wait = ends_by_answer(&loop);
-        kernel->may_wait_for_blocks |= head->may_wait && loop.polls_beyond_block;
+        head->seems_to_wait = ends_by_answer(&loop);
     }
 }

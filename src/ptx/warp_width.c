@@ -28,7 +28,7 @@ static bool sees_warps(const struct ob_instruction *instruction)
 static bool may_narrow(const struct ob_kernel *kernel)
 {
     for (size_t i = 0; i < kernel->block_count; i++) {
-        if (kernel->blocks[i]->may_wait)
+        if (kernel->blocks[i]->seems_to_wait)
             return false;
         for (size_t j = 0; j < kernel->blocks[i]->count; j++)
             if (sees_warps(&kernel->blocks[i]->instructions[j]))

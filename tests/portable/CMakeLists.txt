@@ -69,6 +69,12 @@ ob_cuda_program(portable_faults_program tests/portable/faults faults.cu -lineinf
 ob_system_test(portable_faults test_faults.py)
 
 ob_unit_test(portable_control test_control.c LIBRARIES portable_harness)
+add_executable(test_portable_lockstep test_lockstep.c)
+target_link_libraries(test_portable_lockstep PRIVATE portable_harness)
+foreach(emitter vector scalar direct)
+    portable_test_with(${emitter} lockstep)
+endforeach()
+set_tests_properties(portable_lockstep_scalar PROPERTIES LABELS "unit;long")
 ob_system_test(portable_control_long test_control_long.py long)
 set_property(TEST portable_control_long APPEND PROPERTY ENVIRONMENT NVCC=${NVCC})
 ob_cuda_program(portable_primitives tests/portable/primitives primitives.cu)

@@ -86,6 +86,18 @@ TEST(a_plain_load_that_polls_lets_other_warps_run)
            thread_number);
 }
 
+/* There are more blocks than the host has threads, and the last one answers. */
+TEST(blocks_may_wait_for_a_later_one_with_any_atomic)
+{
+    uint32_t *out = shared_zeros(3 * sizeof(*out));
+    setenv("OUTBOARD_PTX_EMITTER", "auto", 1);
+    RUN(load_text(PTX_HEADER KERNEL(
+            "ld.u32 i, [to+8]; setp.eq.u32 p, %ctaid.x, 199; @p red.add.u32 [to+4], 7;\n"
+            "wait: atom.xor.b32 r, [to+4], i; setp.eq.u32 p, r, 0; @p bra wait;")),
+        "k", LINE(200, 1), &out);
+    assert_int_equal(out[0], 7);
+}
+
 enum { IN_GLOBAL = 1, IN_CONST = 2, IN_SHARED = 4, IN_LOCAL = 8, IN_PARAM = 16 };
 
 static uint32_t spaces_of_choice(uint32_t t)
@@ -114,6 +126,7 @@ int main(void)
         DEVICE_TEST(recursion_through_an_indexed_branch_keeps_every_kind_of_register),
         DEVICE_TEST(an_mbarrier_changes_phase_and_counts_those_who_drop_out),
         DEVICE_TEST(a_plain_load_that_polls_lets_other_warps_run),
+        DEVICE_TEST(blocks_may_wait_for_a_later_one_with_any_atomic),
         DEVICE_TEST(a_generic_pointer_tells_its_state_space),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

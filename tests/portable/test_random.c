@@ -3,7 +3,9 @@
  * A kernel is a few phases with barriers between them, and a phase is blocks that branch anywhere
  * within it. Most values derive from thread indices and constants, so that many are regular and
  * some wrap around. One kernel in four also makes calls, which recurse through a table of function
- * pointers, and lets its warps vote. OUTBOARD_PTX_EMITTER says which emitter is tried.
+ * pointers, and lets its warps vote. In some others, lanes wait at random places for their whole
+ * warp, which changes no result but ends lockstep. OUTBOARD_PTX_EMITTER says which emitter is
+ * tried.
  *
  * Usage: test_portable_random [FIRST_SEED [COUNT]] */
 #include "base/buf.h"
@@ -53,6 +55,7 @@ struct block {
     enum ending ending; /* taken if a < b, as signed numbers */
     struct operand a, b;
     unsigned target;
+    bool waits_for_warp; /* in the middle */
 };
 
 struct program {
@@ -87,7 +90,7 @@ static struct operand pick_register(uint64_t *seed, uint32_t first_own, uint32_t
 
 static struct block pick_block(uint64_t *seed, unsigned index, uint32_t *registers)
 {
-    struct block block;
+    struct block block = {0};
     uint32_t first = *registers;
     for (struct step *step = block.steps; step < block.steps + STEPS; step++) {
         step->op = random_below(seed, 4) ? random_below(seed, CALL) : ADD;
@@ -134,7 +137,7 @@ static struct program pick_program(uint64_t seed)
     struct program program = {.size = {sizes[seed % 6][0], sizes[seed % 6][1]},
                               .is_elaborate = seed % 4 == 2};
     uint32_t registers = FIXED_REGISTERS;
-    bool is_tame = seed % 5 >= 3;
+    bool is_tame = seed % 5 >= 3, waits = seed % 5 <= 1 && !program.is_elaborate;
     for (unsigned phase = 0; phase < PHASES; phase++) {
         for (unsigned i = 0; i < BLOCKS; i++)
             program.blocks[phase][i] = pick_block(&seed, i, &registers);
@@ -144,6 +147,8 @@ static struct program pick_program(uint64_t seed)
     for (unsigned phase = 0; phase < PHASES && program.is_elaborate; phase++)
         program.blocks[phase][random_below(&seed, BLOCKS)].steps[random_below(&seed, STEPS)].op =
             CALL;
+    for (unsigned phase = 0; phase < PHASES && waits; phase++)
+        program.blocks[phase][random_below(&seed, BLOCKS)].waits_for_warp = true;
     return program;
 }
 
@@ -202,8 +207,11 @@ static void write_step(struct ob_buf *ptx, const struct step *step)
 
 static void write_block(struct ob_buf *ptx, const struct block *block, unsigned phase)
 {
-    for (unsigned i = 0; i < STEPS; i++)
+    for (unsigned i = 0; i < STEPS; i++) {
         write_step(ptx, &block->steps[i]);
+        if (block->waits_for_warp && i == STEPS / 2)
+            ob_buf_puts(ptx, "bar.warp.sync -1;");
+    }
     ob_buf_printf(ptx, "{ .reg .pred p, q; setp.lt.s32 p, r%u", block->a.number);
     write_operand(ptx, block->b);
     if (block->ending == REPEAT)

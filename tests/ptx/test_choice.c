@@ -1,4 +1,5 @@
-/* Which emitter a kernel gets. A wrong Vector hangs, and a needless Scalar is slow. */
+/* Which emitter a kernel gets. A wrong choice is slow, and a needless handover is slow to compile.
+ */
 #include "base/buf.h"
 #include "ptx/program.h"
 #include "unit.h"
@@ -6,7 +7,7 @@
 #include <stdlib.h>
 
 /* t is the thread, odd whether it is odd, flag one address, and own another for each thread. */
-static enum ob_emitter_kind choice_for(const char *body)
+static struct ob_program translate(const char *body)
 {
     char *text =
         ob_format(".version 8.0\n.target sm_80\n.address_size 64\n"
@@ -23,11 +24,26 @@ static enum ob_emitter_kind choice_for(const char *body)
     assert_int_equal(ob_module_parse(text, strlen(text), &module, NULL), 0);
     assert_int_equal(ob_kernel_lower(module->kernels[0], &kernel, NULL), 0);
     assert_int_equal(ob_program_emit(kernel, &target, &program, NULL), 0);
-    free(program.source);
     ob_kernel_destroy(kernel);
     ob_module_destroy(module);
     free(text);
+    return program;
+}
+
+static enum ob_emitter_kind choice_for(const char *body)
+{
+    struct ob_program program = translate(body);
+    free(program.source);
     return program.emitter;
+}
+
+static bool hands_over(const char *body)
+{
+    struct ob_program program = translate(body);
+    bool found = strstr(program.source, "HANDED_OVER");
+    free(program.source);
+    assert_int_equal(program.emitter, OB_EMITTER_VECTOR);
+    return found;
 }
 
 #define VECTOR(body) assert_int_equal(choice_for(body), OB_EMITTER_VECTOR)
@@ -83,22 +99,22 @@ TEST(loops_that_make_progress_do_not_wait)
     VECTOR("@odd bra after; sum: ld.volatile.u32 r, [own];" REPEAT("sum") "after:" SIGNAL);
 }
 
-TEST(lanes_that_may_meet_at_different_instructions_take_turns)
+TEST(only_code_in_which_lanes_may_await_parked_ones_can_leave_lockstep)
 {
 #define SHUFFLE(members) "shfl.sync.bfly.b32 r, t, 1, 31, " members ";"
 #define SHUFFLE_ACTIVE "activemask.b32 m;" SHUFFLE("m")
-    SCALAR(EITHER(SHUFFLE("-1"), SHUFFLE("-1")));
-    SCALAR(EITHER("barrier.sync 0;", "barrier.sync 0;"));
-    SCALAR("activemask.b32 m;" EITHER(SHUFFLE("m"), SHUFFLE("m")));
-    SCALAR(EITHER(SHUFFLE("0x55555555") "bar.warp.sync -1;", "bar.warp.sync -1;"));
-    SCALAR("turn: not.pred odd, odd; @odd bra next;" SHUFFLE("-1") "next:" REPEAT("turn"));
+    assert_true(hands_over(EITHER(SHUFFLE("-1"), SHUFFLE("-1"))));
+    assert_true(hands_over(EITHER("barrier.sync 0;", "barrier.sync 0;")));
+    assert_true(hands_over("activemask.b32 m;" EITHER(SHUFFLE("m"), "") SIGNAL));
+    assert_true(hands_over(ODD_LANES_WAIT "bar.sync 0;"));
 
-    VECTOR("turn: not.pred odd, odd; @odd bra next;" SHUFFLE_ACTIVE "next:" REPEAT("turn"));
-    VECTOR("mov.u32 i, t; turn:" SHUFFLE("-1") REPEAT("turn"));
-    VECTOR(EITHER(SHUFFLE("0x55555555"), SHUFFLE("0xaaaaaaaa")));
-    VECTOR(EITHER(SHUFFLE_ACTIVE, SHUFFLE_ACTIVE));
-    VECTOR("@odd bra after;" SHUFFLE("-1") "after:" SHUFFLE("-1"));
-    VECTOR("{ .reg .pred odd; setp.lt.u32 odd, t, 64;" EITHER(SHUFFLE("-1"), SHUFFLE("-1")) "}");
+    assert_false(hands_over(EITHER(SHUFFLE_ACTIVE, SHUFFLE_ACTIVE)));
+    assert_false(hands_over(EITHER(SIGNAL, SIGNAL) SHUFFLE("-1") "bar.sync 0;"));
+    assert_false(hands_over("turn: bar.sync 0;" WAIT("flag") REPEAT("turn")));
+    assert_false(hands_over("@odd ret; bar.sync 0;" SHUFFLE("-1")));
+    assert_false(hands_over("mov.u32 i, t; turn: red.add.u32 [flag], 1;" REPEAT("turn") SIGNAL));
+    assert_false(hands_over(
+        "{ .reg .pred odd; setp.lt.u32 odd, t, 64;" EITHER(SHUFFLE("-1"), SHUFFLE("-1")) "}"));
 }
 
 TEST(recursion_takes_turns)
@@ -125,7 +141,7 @@ int main(void)
         cmocka_unit_test(waits_are_known_without_volatile_or_an_exchange),
         cmocka_unit_test(waiting_for_other_warps_and_blocks_stays_in_lockstep),
         cmocka_unit_test(loops_that_make_progress_do_not_wait),
-        cmocka_unit_test(lanes_that_may_meet_at_different_instructions_take_turns),
+        cmocka_unit_test(only_code_in_which_lanes_may_await_parked_ones_can_leave_lockstep),
         cmocka_unit_test(recursion_takes_turns),
         cmocka_unit_test(a_wrong_setting_is_named),
     };

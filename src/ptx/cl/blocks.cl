@@ -38,8 +38,11 @@ struct block {
 };
 
 struct saved;
-static u32 run_warp(struct block *restrict block, global struct saved *restrict saved, u32 warp,
-                    u32 resume);
+#define WARP_FUNCTION(name)                                                                      \
+    static u32 name(struct block *restrict block, global struct saved *restrict saved, u32 warp, \
+                    u32 resume)
+#define RUN_WARP WARP_FUNCTION(run_warp)
+RUN_WARP;
 
 INLINE pred first_mask(u32 warp)
 {

@@ -1,5 +1,5 @@
 /* A warp as 32 threads that take turns. The emitter adds struct kept, which holds a thread's
- * registers while it is stopped, then RUN_WARP, and the body of RUN_THREAD.
+ * registers while it is stopped, then RUN_BY_TURNS, and the body of RUN_THREAD.
  *
  * Of the lanes that can go on, those at the earliest stop run first, each to its next stop. So
  * lanes come together again where they would in lockstep. Lanes that keep polling memory are made
@@ -82,7 +82,8 @@ INLINE bool run_group(struct block *block, global struct warp *warp, u32 number,
     EACH_LANE_OF(group) {
         global struct lane *own = &warp->lanes[lane];
         own->stop = run_thread(block, own, (global struct kept *)(kept + lane * kept_size),
-                               32 * number + lane, group, CAN_STOP ? NUMBER(own->stop) : 0);
+                               WARP_THREADS * number + lane, group,
+                               CAN_STOP ? NUMBER(own->stop) : 0);
         u32 reason = REASON(own->stop);
         if (reason == TO_TRAP)
             return false;
@@ -125,16 +126,15 @@ INLINE u32 take_turns(struct block *block, global struct warp *warp, u32 number,
     }
 }
 
-#define RUN_WARP                                                                               \
-    struct saved {                                                                             \
-        struct warp warp;                                                                      \
-        struct kept kept[32];                                                                  \
-    };                                                                                         \
-    static u32 run_warp(struct block *restrict block, global struct saved *restrict saved,     \
-                        u32 warp, u32 resume)                                                  \
-    {                                                                                          \
-        return take_turns(block, &saved->warp, warp, resume, (u64)saved->kept,                 \
-                          sizeof(struct kept));                                                \
+#define RUN_BY_TURNS                                                          \
+    struct saved {                                                            \
+        struct warp warp;                                                     \
+        struct kept kept[32];                                                 \
+    };                                                                        \
+    RUN_WARP                                                                  \
+    {                                                                         \
+        return take_turns(block, &saved->warp, warp, resume, (u64)saved->kept, \
+                          sizeof(struct kept));                               \
     }
 
 /* The macros that print.h asks for. */
