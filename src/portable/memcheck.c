@@ -98,11 +98,19 @@ static struct target global_target(CUfunction function, const struct ob_launch *
     return target;
 }
 
+static struct target array_target(const struct ob_variable *variable, struct ob_span span)
+{
+    const char *noun = variable->is_extern ? "the dynamic shared array" : "the variable";
+    return (struct target){"shared", noun, span, .is_usable = true, .name = variable->name->text};
+}
+
 static struct target find_target(CUfunction function, const struct ob_access *access,
                                  const struct ob_instruction *instruction)
 {
     enum ob_space space = instruction->space;
     uint64_t address = access->address;
+    if (instruction->array)
+        return array_target(instruction->array->variable, access->shared_memory);
     if (space == OB_SHARED ||
         (space == OB_GENERIC && distance(access->shared_memory, address) < BESIDE))
         return (struct target){"shared", "the block's shared memory", access->shared_memory,

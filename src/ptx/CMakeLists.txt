@@ -14,8 +14,9 @@ add_library(ob_ptx STATIC
     meaning.c build.c lower.c lower_arithmetic.c lower_call.c lower_convert.c lower_memory.c
     lower_barrier.c lower_name.c lower_operand.c lower_stack.c lower_texture.c lower_warp.c
     lower_fragment.c lower_matrix.c lower_video.c
-    order.c liveness.c waiting.c lockstep.c shape.c divergence.c warp_width.c indexing.c
+    order.c liveness.c simplify.c origins.c waiting.c
+    lockstep.c shape.c divergence.c warp_width.c indexing.c
     program.c print.c resumable.c cpu.c scalar.c uniformity.c group.c direct.c masked.c
-    vector.c vector_compute.c vector_handover.c vector_instruction.c vector_memory.c vector_value.c
-    texts.c)
+    vector.c vector_compute.c vector_handover.c vector_instruction.c vector_memory.c vector_routine.c
+    vector_value.c texts.c)
 target_link_libraries(ob_ptx PUBLIC ob_base PRIVATE PkgConfig::lz4 PkgConfig::zstd m)

@@ -69,6 +69,12 @@ enum ob_shuffle { OB_SHUFFLE_UP, OB_SHUFFLE_DOWN, OB_SHUFFLE_BUTTERFLY, OB_SHUFF
 enum ob_fence { OB_FENCE_BLOCK, OB_FENCE_ACQUIRE_RELEASE, OB_FENCE_SEQUENTIAL };
 enum ob_rounding { OB_TO_NEAREST, OB_TO_ZERO, OB_DOWNWARD, OB_UPWARD };
 
+/* One that is_extern is all of the dynamic shared memory, and has no offset. */
+struct ob_shared_array {
+    const struct ob_variable *variable;
+    uint32_t offset;
+};
+
 struct ob_instruction {
     enum ob_op op;
     enum ob_type type, from; /* `from` is the source type of a conversion */
@@ -94,6 +100,8 @@ struct ob_instruction {
     /* Of the first part of an access that the program itself makes: the size of all the parts, to
      * which the address must be aligned. Otherwise 0. */
     unsigned extent;
+    /* Null, or the array whose address this gives, or within which an access must stay. */
+    const struct ob_shared_array *array;
     unsigned line;
     const struct ob_location *location; /* or null */
 };
@@ -108,6 +116,9 @@ struct ob_block {
     bool has_barrier; /* after the instructions; such a block has no condition */
     bool is_meeting;  /* it has an instruction that lanes must reach together */
     bool may_lock;    /* it has an atomic exchange, with or without a comparison */
+    /* A loop by itself, of which a kernel may have many that are alike. It only computes and
+     * shuffles, all lanes leave together by next[1], and its results are among its inputs. */
+    bool is_routine;
     /* Of a loop's head: the loop reads memory in a way that sees what others write meanwhile. */
     bool polls_in_loop;
     bool seems_to_wait; /* and it looks as if it ends only when another thread has acted */

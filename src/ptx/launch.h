@@ -50,8 +50,8 @@ struct ob_span {
 
 struct ob_access {
     uint64_t launch, address;
-    uint32_t basic_block, instruction; /* indices in the struct ob_kernel */
-    struct ob_span shared_memory, local_memory;
+    uint32_t basic_block, instruction;          /* indices in the struct ob_kernel */
+    struct ob_span shared_memory, local_memory; /* the first is the instruction's array, if any */
     struct ob_span allowed; /* in the answer: empty, or what needs no more asking in this launch */
 };
 

@@ -309,7 +309,10 @@ static void lower_kernel(void *argument)
     kernel->dynamic_shared_offset = ob_round_up(kernel->shared_size, l->dynamic_shared_align);
 
     ob_flow_order(&l->pass, kernel);
+    ob_flow_simplify(&l->pass, kernel);
     ob_flow_find_live(&l->pass, kernel);
+    if (l->shared.count)
+        ob_flow_find_origins(&l->pass, kernel);
     ob_flow_find_waits(&l->pass, kernel);
     ob_flow_stretch_locks(kernel);
 }

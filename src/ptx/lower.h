@@ -34,6 +34,7 @@ struct ob_binding {
     struct ob_block *block;
     const struct ob_statement *targets;
     uint64_t offset;
+    const struct ob_shared_array *array; /* of a shared variable */
     struct ob_piece *pieces;
 };
 

@@ -75,6 +75,7 @@ static struct ob_value begin_loop(struct ob_lowering *l, struct product *p)
 {
     p->turn = ob_build_register(l, 32);
     p->loop = ob_build_block(l);
+    p->loop->is_routine = true;
     ob_build_assign(l, p->turn, ob_constant(0));
     ob_build_jump(l, p->loop, p->loop);
     return ob_register(p->turn);

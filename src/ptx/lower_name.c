@@ -88,8 +88,10 @@ static struct ob_binding *place_shared(struct ob_lowering *l, const struct ob_va
     if (binding)
         return binding;
 
+    struct ob_shared_array *array = OB_NEW(&l->pass, struct ob_shared_array);
+    array->variable = variable;
     binding = OB_NEW(&l->pass, struct ob_binding);
-    *binding = (struct ob_binding){OB_BOUND_MEMORY, .variable = variable};
+    *binding = (struct ob_binding){OB_BOUND_MEMORY, .variable = variable, .array = array};
     ob_pass_put(&l->pass, &l->shared, (uintptr_t)variable, binding);
     if (variable->is_extern) {
         l->dynamic_shared_align = OB_MAX(l->dynamic_shared_align, variable->align);
@@ -98,6 +100,7 @@ static struct ob_binding *place_shared(struct ob_lowering *l, const struct ob_va
     binding->offset = ob_round_up(l->kernel->shared_size, variable->align);
     if (binding->offset + variable->size > OB_MAX_SHARED_SIZE)
         ob_lower_fail(l, OB_ERR_LIMIT, "%s does not fit in shared memory", variable->name->text);
+    array->offset = (uint32_t)binding->offset;
     l->kernel->shared_size = (uint32_t)(binding->offset + variable->size);
     return binding;
 }

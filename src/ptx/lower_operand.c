@@ -140,16 +140,25 @@ static struct ob_value add_offset(struct ob_lowering *l, struct ob_value value, 
     return offset ? OB_COMPUTE(l, "add", type, value, ob_constant(offset)) : value;
 }
 
+static struct ob_value shared_address(struct ob_lowering *l, const struct ob_shared_array *array)
+{
+    struct ob_instruction start = {OB_OP_SPECIAL, OB_U32, .special = OB_DYNAMIC_SHARED_OFFSET};
+    if (!array->variable->is_extern) {
+        start = ob_build_meaning(l, "mov", OB_U32);
+        start.sources[0] = ob_constant(array->offset);
+    }
+    start.array = array;
+    return ob_build_value(l, start, 32);
+}
+
 /* Shared and local addresses count from the start of their space. The others are generic. */
 static struct typed_value read_address(struct ob_lowering *l, const struct ob_binding *binding)
 {
     const struct ob_variable *variable = binding->variable;
     if (binding->kind == OB_BOUND_ARGUMENT)
         return (struct typed_value){ob_argument_spill(l, binding), 64};
-    if (variable->space == OB_SHARED && variable->is_extern)
-        return (struct typed_value){ob_build_special(l, OB_DYNAMIC_SHARED_OFFSET, 0), 32};
     if (variable->space == OB_SHARED)
-        return (struct typed_value){ob_constant(binding->offset), 32};
+        return (struct typed_value){shared_address(l, binding->array), 32};
     if (variable->space == OB_LOCAL)
         return (struct typed_value){ob_local_address(l, binding->offset), 64};
 

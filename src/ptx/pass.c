@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define MAX_STEPS 100000000
+#define MAX_STEPS 10000000
 
 int ob_pass_run(struct ob_pass *pass, void (*run)(void *), void *argument)
 {

@@ -63,7 +63,8 @@ size_t ob_print_declarations(struct ob_printer *p, bool kept)
     size_t size = 0;
     for (size_t i = 0; i < OB_COUNT_OF(widths); i++) {
         for (uint32_t reg = 1; reg < p->kernel->register_count; reg++) {
-            if (p->kernel->registers[reg].bits != widths[i] || is_kept(p, reg) != kept)
+            if (p->kernel->registers[reg].bits != widths[i] || is_kept(p, reg) != kept ||
+                (p->used && !ob_set_has(p->used, reg)))
                 continue;
             ob_print(p, "    %s r%u;\n", ob_type_c_name(ob_type_unsigned(widths[i])), reg);
             size += widths[i] == 1 ? sizeof(uint32_t) : widths[i] / 8;
@@ -295,6 +296,14 @@ void ob_print_check(struct ob_printer *p, const struct ob_block *block, size_t i
     const struct ob_instruction *access = &block->instructions[index];
     ob_print(p, "    { ");
     print_address(p, access);
-    ob_print(p, "CHECK(%s, at, %u, %zu, %zu); }\n", spaces[access->space], access->extent,
-             block->index, index);
+    ob_print(p, "CHECK(%s, at, %u, %zu, %zu, ", spaces[access->space], access->extent, block->index,
+             index);
+    if (!access->array)
+        ob_print(p, "ANY_ARRAY");
+    else if (access->array->variable->is_extern)
+        ob_print(p, "ARRAY(DYNAMIC_SHARED_OFFSET, DYNAMIC_SHARED_SIZE)");
+    else
+        ob_print(p, "ARRAY(%" PRIu32 ", %" PRIu64 ")", access->array->offset,
+                 access->array->variable->size);
+    ob_print(p, "); }\n");
 }

@@ -36,6 +36,7 @@ struct ob_printer {
     const struct ob_kernel *kernel;
     struct ob_buf out;
     const uint64_t *kept; /* null, or a set of the registers that are kept->rN instead */
+    const uint64_t *used; /* null, or a set of the only registers to declare */
 };
 
 void ob_print(struct ob_printer *p, const char *format, ...) OB_PRINTF(2);
@@ -54,7 +55,7 @@ void ob_print_sources(struct ob_printer *p, const struct ob_instruction *instruc
 void ob_print_result(struct ob_printer *p, uint32_t reg, const char *expression, enum ob_type type);
 
 /* Before an access of the program's own: CHECK(space, address, extent, the indices of the block and
- * the instruction). */
+ * the instruction, and ARRAY(offset, size) or ANY_ARRAY for the shared memory that it may use). */
 void ob_print_check(struct ob_printer *p, const struct ob_block *block, size_t index);
 /* One line. The instruction must not be ob_op_is_collective(). */
 void ob_print_instruction(struct ob_printer *p, const struct ob_instruction *instruction);

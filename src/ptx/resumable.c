@@ -10,6 +10,7 @@ struct writer {
     struct ob_printer p;
     enum repeat *repeats; /* by the index of the loop's head */
     uint64_t *kept;       /* the registers that live across a stop */
+    uint64_t *reached;    /* the blocks that a thread may run */
     struct ob_resumable *thread;
 };
 
@@ -60,6 +61,45 @@ static void classify_loops(struct writer *w)
         if (w->thread->is_work_item)
             find_side_entries(w, block);
     }
+}
+
+static void find_reached_blocks(struct writer *w)
+{
+    const struct ob_kernel *kernel = w->p.kernel;
+    bool *const *entries = w->thread->entries;
+    w->reached = ob_set_create(&w->p.pass, kernel->block_count);
+    for (size_t i = 0; i < kernel->block_count; i++)
+        if (!entries || entries[i])
+            ob_set_add(w->reached, i);
+
+    for (size_t i = 0; i < kernel->block_count;) {
+        const struct ob_block *block = kernel->blocks[i++];
+        for (unsigned edge = 0; edge < 2 && ob_set_has(w->reached, block->index); edge++) {
+            const struct ob_block *next = block->next[edge];
+            if (next && !ob_set_has(w->reached, next->index)) {
+                ob_set_add(w->reached, next->index);
+                i = OB_MIN(i, next->index);
+            }
+        }
+    }
+}
+
+static void find_used_registers(struct writer *w)
+{
+    const struct ob_kernel *kernel = w->p.kernel;
+    uint64_t *used = ob_set_create(&w->p.pass, kernel->register_count);
+    OB_SET_FOR_EACH(index, w->reached, kernel->block_count)
+    {
+        const struct ob_block *block = kernel->blocks[index];
+        for (size_t i = 0; i < block->count; i++) {
+            for (unsigned j = 0; j < block->instructions[i].source_count; j++)
+                ob_set_add(used, block->instructions[i].sources[j].reg);
+            for (unsigned j = 0; j < OB_MAX_RESULTS; j++)
+                ob_set_add(used, block->instructions[i].results[j]);
+        }
+        ob_set_add(used, block->condition);
+    }
+    w->p.used = used;
 }
 
 /* Finds the kept registers. A *stretch* is a part of a block with no stop in it. */
@@ -121,8 +161,8 @@ static void find_kept_registers(struct writer *w)
     struct keeping k = {w, .written_in =
                                ob_pass_alloc(&w->p.pass, kernel->register_count, sizeof(size_t))};
     w->p.kept = w->kept = ob_set_create(&w->p.pass, kernel->register_count);
-    for (size_t i = 0; i < kernel->block_count; i++)
-        keep_for_block(&k, kernel->blocks[i]);
+    OB_SET_FOR_EACH(i, w->reached, kernel->block_count)
+    keep_for_block(&k, kernel->blocks[i]);
 }
 
 static void print_stop(struct writer *w, const char *reason)
@@ -210,7 +250,6 @@ static void print_repeats(struct writer *w, const struct ob_block *last)
 
 static void print_block(struct writer *w, const struct ob_block *block)
 {
-    ob_print(&w->p, "block%zu:;\n", block->index);
     for (size_t i = 0; i < block->count; i++) {
         print_entry(w, block, i);
         if (w->thread->checks_memory && block->instructions[i].extent)
@@ -229,7 +268,6 @@ static void print_block(struct writer *w, const struct ob_block *block)
     }
     ob_print(&w->p, "    ");
     print_edge(w, block, 0);
-    print_repeats(w, block);
 }
 
 static void print_kernel(void *argument)
@@ -237,16 +275,23 @@ static void print_kernel(void *argument)
     struct writer *w = argument;
     struct ob_printer *p = &w->p;
     classify_loops(w);
+    find_reached_blocks(w);
+    find_used_registers(w);
     find_kept_registers(w);
 
     ob_print(p, "struct kept {\n");
     w->thread->kept_size = ob_round_up(ob_print_declarations(p, true) + 1, sizeof(uint64_t));
     ob_print(p, "    u8 end;\n};\n%s\n\nRUN_THREAD\n{\n", w->thread->after_kept);
     ob_print_declarations(p, false);
-    ob_print(p, "    if (resume)\n        goto resume;\n");
-    ob_print_initial_values(p);
-    for (size_t i = 0; i < p->kernel->block_count; i++)
-        print_block(w, p->kernel->blocks[i]);
+    ob_print(p, "    %sgoto resume;\n", w->thread->entries ? "" : "if (resume) ");
+    if (!w->thread->entries)
+        ob_print_initial_values(p);
+    for (size_t i = 0; i < p->kernel->block_count; i++) {
+        ob_print(p, "block%zu:;\n", i);
+        if (ob_set_has(w->reached, i))
+            print_block(w, p->kernel->blocks[i]);
+        print_repeats(w, p->kernel->blocks[i]);
+    }
 
     ob_print(p, "resume:\n    switch (resume) {\n");
     for (unsigned stop = 1; stop <= w->thread->stop_count; stop++)

@@ -20,8 +20,8 @@ struct ob_resumable {
      * instead of going round. Other loops end if the thread HAS_FAULTED. */
     bool is_work_item;
     bool checks_memory; /* with the macro CHECK */
-    /* Null, or by block: null, or whether a thread may also start before each instruction, or after
-     * the last. ENTRY_block_instruction is then defined as that stop. */
+    /* Null, or by block: null, or whether a thread may start, not at the entry but before each
+     * instruction, or after the last. ENTRY_block_instruction is then defined as that stop. */
     bool *const *entries;
 
     struct ob_buf code; /* the caller frees it, even on failure */

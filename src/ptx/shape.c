@@ -83,7 +83,9 @@ bool ob_shape_merge(struct ob_shape *shape, const struct ob_shape *other)
         return true;
     }
     unsigned known = OB_MIN(other->known, trailing_zeros(shape->lanes[0] - other->lanes[0]));
-    bool changed = known < shape->known || (other->wrap && !shape->wrap);
+    bool changed = known < shape->known || (other->wrap && !shape->wrap) ||
+                   (shape->is_thread_index && !other->is_thread_index);
+    shape->is_thread_index &= other->is_thread_index;
     shape->wrap |= other->wrap;
     *shape = knowing(*shape, OB_MIN(known, shape->known));
     return changed;
@@ -126,6 +128,8 @@ static struct ob_shape shift_left(struct ob_shape a, const struct ob_shape *b)
 
 static struct ob_shape shift_right(struct ob_shape a, uint64_t amount, bool is_signed)
 {
+    if (a.is_thread_index && amount == a.bits - 1)
+        return constant(a.bits, 0);
     if (amount >= a.bits || !is_contained(&a))
         return varying(a.bits);
     for (unsigned i = 0; i < OB_LANES; i++)
@@ -271,6 +275,7 @@ static struct ob_shape of_computation(const struct ob_shapes *shapes,
         all_uniform &= ob_shape_is_uniform(&sources[i]);
     }
     struct ob_shape result = by_rule(instruction, sources, bits);
+    result.is_thread_index &= instruction->meaning->role == OB_MOVE;
     return result.kind == OB_VARYING && all_uniform ? uniform(bits) : result;
 }
 
@@ -295,6 +300,7 @@ static struct ob_shape of_thread_index(const struct ob_shapes *shapes, struct ob
         }
         ob_shape_merge(&all, &warp);
     }
+    all.is_thread_index = true;
     return all;
 }
 

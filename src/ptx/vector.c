@@ -53,10 +53,9 @@ static size_t declare_register(struct ob_emitter *e, uint32_t reg)
     if (!ob_emitter_has_variable(e, reg))
         return 0;
 
-    if (shape->bits == 1)
-        ob_emit(e, "    pred r%u;\n", reg);
-    else
-        ob_emit(e, "    %su%u r%u;\n", varies ? "v" : "", shape->bits, reg);
+    ob_emit(e, "    ");
+    ob_emit_register_type(e, reg);
+    ob_emit(e, " r%u;\n", reg);
     if (shape->wrap)
         ob_emit(e, "    pred r%u_wrapped;\n", reg);
     if (e->scales[reg])
@@ -211,19 +210,8 @@ static void emit_scan_departure(struct ob_emitter *e, const struct ob_block *blo
         ob_emit(e, "    return ENDED;\n");
 }
 
-static void emit_block(struct ob_emitter *e, const struct ob_block *block)
+static void emit_contents(struct ob_emitter *e, const struct ob_block *block)
 {
-    e->block = block;
-    emit_scan_arrival(e, block->index);
-    ob_emit(e, "block%zu:;\n", block->index);
-    if (pauses_at(e, block)) {
-        ob_emit(e, "    if (!LIKELY(++polls < POLLS_BEFORE_PAUSE)) {\n");
-        ob_emit_polling_check(e);
-        emit_pause(e, block);
-        ob_emit(e, "    }\n");
-    }
-    if (e->plan.blocks[block->index].is_full)
-        ob_emit(e, "    m = WHOLE;\n");
     for (size_t i = 0; i < block->count; i++) {
         ob_emit_meeting_check(e, i);
         ob_emit_instruction(e, &block->instructions[i]);
@@ -239,6 +227,25 @@ static void emit_block(struct ob_emitter *e, const struct ob_block *block)
         ob_emit(e, "    ");
         emit_edge(e, block, 0);
     }
+}
+
+static void emit_block(struct ob_emitter *e, const struct ob_block *block)
+{
+    e->block = block;
+    emit_scan_arrival(e, block->index);
+    ob_emit(e, "block%zu:;\n", block->index);
+    if (pauses_at(e, block)) {
+        ob_emit(e, "    if (!LIKELY(++polls < POLLS_BEFORE_PAUSE)) {\n");
+        ob_emit_polling_check(e);
+        emit_pause(e, block);
+        ob_emit(e, "    }\n");
+    }
+    if (e->plan.blocks[block->index].is_full)
+        ob_emit(e, "    m = WHOLE;\n");
+    if (block->is_routine && ob_emit_routine(e))
+        emit_edge(e, block, 1);
+    else
+        emit_contents(e, block);
     emit_scan_departure(e, block);
 }
 
@@ -247,6 +254,7 @@ static void emit_kernel(void *argument)
     struct ob_emitter *e = argument;
     e->plan = ob_warp_plan_choose(&e->pass, e->kernel, e->block_size);
     e->compared_in = ob_pass_alloc(&e->pass, e->kernel->register_count, sizeof(*e->compared_in));
+    e->aliases = ob_pass_alloc(&e->pass, e->kernel->register_count, sizeof(*e->aliases));
     e->scales = ob_indexing_find(&e->pass, &e->plan);
     ob_handover_find(e);
     find_stops(e);
@@ -265,7 +273,7 @@ static void emit_kernel(void *argument)
 /* The code to which a warp hands over. */
 static int print_threads(struct ob_emitter *e, struct ob_buf *text)
 {
-    struct ob_resumable thread = {.after_kept = "SELDOM_RUN RUN_THREAD;", .entries = e->entries};
+    struct ob_resumable thread = {.after_kept = "", .entries = e->entries};
     int status = ob_resumable_print(e->kernel, &thread, e->pass.error);
     ob_buf_printf(text, "%s%s%s%s", ob_text_stops_cl, ob_text_threads_cl, ob_buf_text(&thread.code),
                   ob_text_handover_cl);

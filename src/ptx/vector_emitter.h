@@ -28,6 +28,8 @@ struct ob_emitter {
     uint64_t *needed; /* those of one handover */
 
     const struct ob_block *block;
+    bool is_in_routine;                 /* see vector_routine.c */
+    uint32_t *aliases;                  /* by register: its number there */
     const struct ob_block *gathered_in; /* the block of the latest gather from global memory */
     /* By predicate: the block, if any, in which cN holds its latest value as a vector. */
     const struct ob_block **compared_in;
@@ -50,6 +52,7 @@ unsigned ob_define(struct ob_emitter *e, const char *format, ...) OB_PRINTF(2);
 unsigned ob_define_offsets(struct ob_emitter *e, const struct ob_shape *shape);
 
 void ob_emit_register(struct ob_emitter *e, uint32_t reg);
+void ob_emit_register_type(struct ob_emitter *e, uint32_t reg);
 void ob_emit_index(struct ob_emitter *e, uint32_t reg);
 /* Lane 0 of a regular value, the base of an indexed one, or the mask of a predicate. */
 void ob_emit_scalar(struct ob_emitter *e, struct ob_value value, enum ob_type type);
@@ -93,6 +96,8 @@ void ob_emit_polling_check(struct ob_emitter *e);
 /* Comes after the kernel's code. */
 void ob_emit_dealing(struct ob_emitter *e);
 
+/* Writes all turns of the current block as a call, and returns true, if it can. */
+bool ob_emit_routine(struct ob_emitter *e);
 void ob_emit_instruction(struct ob_emitter *e, const struct ob_instruction *instruction);
 void ob_emit_computation(struct ob_emitter *e, const struct ob_instruction *instruction);
 void ob_emit_load(struct ob_emitter *e, const struct ob_instruction *load);

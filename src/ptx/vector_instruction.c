@@ -244,7 +244,7 @@ void ob_emit_instruction(struct ob_emitter *e, const struct ob_instruction *inst
     if (ob_shape_is_exact(result))
         return; /* its readers use the constant */
 
-    ob_emit(e, "    /* %u */ { ", instruction->line);
+    ob_emit(e, e->is_in_routine ? "    { " : "    /* %u */ { ", instruction->line);
     emit_operation(e, instruction);
     if (result->wrap)
         emit_wrapped_result(e, instruction);

@@ -67,7 +67,19 @@ unsigned ob_define_offsets(struct ob_emitter *e, const struct ob_shape *shape)
 
 void ob_emit_register(struct ob_emitter *e, uint32_t reg)
 {
-    ob_emit(e, "%sr%u", ob_set_has(e->saved, reg) ? "saved->" : "", reg);
+    if (e->is_in_routine)
+        ob_emit(e, "x%u", e->aliases[reg]);
+    else
+        ob_emit(e, "%sr%u", ob_set_has(e->saved, reg) ? "saved->" : "", reg);
+}
+
+void ob_emit_register_type(struct ob_emitter *e, uint32_t reg)
+{
+    const struct ob_shape *shape = &e->plan.shapes.registers[reg];
+    if (shape->bits == 1)
+        ob_emit(e, "pred");
+    else
+        ob_emit(e, "%su%u", shape->kind == OB_VARYING && !e->scales[reg] ? "v" : "", shape->bits);
 }
 
 void ob_emit_index(struct ob_emitter *e, uint32_t reg)

@@ -45,6 +45,23 @@ __global__ void touch(int *given, Space space, int index, int *out)
     }
 }
 
+// Each array ends where the next begins. The last way to one is known only as the kernel runs.
+__global__ void use_neighbours(int which, int index, int *out)
+{
+    __shared__ int left[32], right[32];
+    extern __shared__ int rest[];
+    left[threadIdx.x] = right[threadIdx.x] = rest[threadIdx.x] = 1;
+    __syncthreads();
+    if (which == 0)
+        atomicAdd(&left[index], 1);
+    else if (which == 1)
+        *out = rest[index];
+    else
+        (which == 2 ? left : right)[index] = 2;
+    __syncthreads();
+    out[1] = left[index & 31] + right[index & 31];
+}
+
 __global__ void read_four(const float4 *in, float *out)
 {
     float4 four = *in; // four
@@ -73,11 +90,18 @@ static void run(Space space, int index)
     touch<<<4, 32>>>(given, space, index, out);
 }
 
+static void run_neighbours(int which, int index)
+{
+    use_neighbours<<<1, 32, 128>>>(which, index, out);
+}
+
 static void stay_within_bounds()
 {
     for (Space space : {GIVEN, SHARED, HEAP, VARIABLE})
         run(space, COUNT - 1);
     run(LOCAL, 15);
+    for (int which = 0; which < 4; which++)
+        run_neighbours(which, 31);
     read_four<<<1, 1>>>((float4 *)(given + COUNT - 4), (float *)out);
     recurse<<<1, 32>>>(out, 20);
     cudaFreeAsync(given, 0);
@@ -100,6 +124,9 @@ int main(int, char **argv)
         {"freed_async", [] { cudaFreeAsync(given, 0), run(GIVEN, 0); }},
         {"managed", [] { cudaMallocManaged(&given, 100), run(GIVEN, 25); }},
         {"shared", [] { run(SHARED, COUNT + 1); }},
+        {"next_array", [] { run_neighbours(0, 32); }},
+        {"dynamic_array", [] { run_neighbours(1, -1); }},
+        {"either_array", [] { run_neighbours(2, 1000); }},
         {"local", [] { run(LOCAL, 16); }},
         {"variable", [] { run(VARIABLE, COUNT); }},
         {"heap", [] { run(HEAP, COUNT); }},

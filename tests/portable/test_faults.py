@@ -46,7 +46,7 @@ GLOBAL_WRITE = "global write of 4 bytes at ADDRESS"
             "shared",
             "shared write of 4 bytes",
             "shared",
-            "4 bytes after the block's shared memory, of 4000 bytes",
+            "4 bytes after the variable touch(int*, Space, int, int*)::shared, of 4000 bytes",
         ),
         (
             "local",
@@ -67,6 +67,9 @@ def test_bad_access_is_named(shared_server, fault, what, line, where):
         ("freed", "cudaErrorIllegalAddress", f"into {ALLOCATION}, which was freed"),
         ("freed_async", "cudaErrorIllegalAddress", f"into {ALLOCATION}, which was freed"),
         ("freed_twice", "cudaErrorIllegalAddress", f"0 bytes into {BLOCK}, which was freed"),
+        ("next_array", "cudaErrorIllegalAddress", "int*)::left, of 128 bytes"),
+        ("dynamic_array", "cudaErrorIllegalAddress", "the dynamic shared array rest, of 128 bytes"),
+        ("either_array", "cudaErrorIllegalAddress", "the block's shared memory, of 384 bytes"),
         ("null", "cudaErrorIllegalAddress", "no allocation is near that address"),
         ("misaligned", "cudaErrorMisalignedAddress", f"8 bytes into {ALLOCATION}"),
     ],

@@ -1,6 +1,5 @@
 /* The instructions of tensor cores, against plain products on the host. Elements are small whole
- * numbers, whose sums are exact in any order. The layouts are written as the PTX manual has them.
- */
+ * numbers, whose sums are exact in any order. The layouts agree with CUTLASS's. */
 #include "base/buf.h"
 #include "portable/harness.h"
 
@@ -29,6 +28,8 @@ static const struct product {
     {"wmma", "m8n8k4", "rrcr", 8, 8, 4, {"f64", "f64", "f64", "f64"}, ""},
     {"mma", "m16n8k8", "rc", 16, 8, 8, {"f16", "f16", "f16", "f16"}, ""},
     {"mma", "m16n8k16", "rc", 16, 8, 16, {"bf16", "bf16", "f32", "f32"}, ""},
+    {"mma", "m16n8k8", "rc", 16, 8, 8, {"tf32", "tf32", "f32", "f32"}, ""},
+    {"mma", "m16n8k32", "rc", 16, 8, 32, {"u8", "s8", "s32", "s32"}, ""},
     {"mma", "m8n8k16", "rc", 8, 8, 16, {"s8", "u8", "s32", "s32"}, ""},
     {"mma", "m16n8k64", "rc", 16, 8, 64, {"u4", "s4", "s32", "s32"}, ".satfinite"},
     {"mma", "m16n8k256", "rc", 16, 8, 256, {"b1", "b1", "s32", "s32"}, ".and.popc"},

@@ -145,7 +145,7 @@ TEST(enormous_input_meets_a_limit)
         ob_buf_printf(&text, "mov.u32 x%d, x%d;", i, i + 1);
     ob_buf_puts(&text, "mov.u32 x20000, %tid.x; bra turn; }");
     assert_refused(ob_buf_text(&text), OB_ERR_LIMIT,
-                   "the kernel's loops take more than 100000000 steps to analyse");
+                   "the kernel's loops take more than 10000000 steps to analyse");
     ob_buf_fini(&text);
 }
 

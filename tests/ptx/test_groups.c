@@ -90,8 +90,8 @@ static void assert_needs(const char *body, const char *extension)
 
 TEST(a_missing_extension_is_named)
 {
-    assert_needs("add.f64 d, d, d;", "cl_khr_fp64");
-    assert_needs("add.rz.f32 r, r, r;", "cl_khr_fp64");
+    assert_needs("add.f64 d, d, d;" WRITE, "cl_khr_fp64");
+    assert_needs("add.rz.f32 r, r, r;" WRITE, "cl_khr_fp64");
     assert_needs("atom.global.add.u64 d, [d], 1;", "cl_khr_int64_base_atomics");
     assert_needs("ld.global.f64 d, [d]; neg.f64 d, d; cvt.rzi.s32.f32 r, r; cvt.rn.f16.f32 h, r;",
                  NULL);

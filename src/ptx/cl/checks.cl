@@ -7,13 +7,11 @@ INLINE bool holds(struct ob_span span, u64 address, u32 size)
 }
 
 OUT_OF_LINE bool may_access(struct block *block, u32 thread, u32 space, u64 address, u32 size,
-                            u32 basic_block, u32 instruction)
+                            u32 basic_block, u32 instruction, u32 array_offset, u32 array_size)
 {
-    u32 dynamic_size = DYNAMIC_SHARED_SIZE;
     struct ob_access access = {
         (u64)block->launch, address, basic_block, instruction,
-        .shared_memory = {SHARED_BASE,
-                          dynamic_size ? DYNAMIC_SHARED_OFFSET + dynamic_size : STATIC_SHARED_SIZE},
+        .shared_memory = {SHARED_BASE + array_offset, array_size},
         .local_memory = {LOCAL_BASE, LOCAL_SIZE}};
 
     bool is_known = false;
@@ -33,7 +31,11 @@ OUT_OF_LINE bool may_access(struct block *block, u32 thread, u32 space, u64 addr
     return true;
 }
 
-#define CHECK(space, address, size, basic_block, instruction)                                    \
-    if (!may_access(block, thread, space, HOST_ADDRESS(space, address), size, basic_block,       \
-                    instruction))                                                                \
+#define ARRAY(offset, size) offset, size
+#define ANY_ARRAY \
+    0, DYNAMIC_SHARED_SIZE ? DYNAMIC_SHARED_OFFSET + DYNAMIC_SHARED_SIZE : STATIC_SHARED_SIZE
+
+#define CHECK(space, address, size, basic_block, instruction, array)                       \
+    if (!may_access(block, thread, space, HOST_ADDRESS(space, address), size, basic_block, \
+                    instruction, array))                                                   \
         return TO_TRAP

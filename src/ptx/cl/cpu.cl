@@ -6,8 +6,6 @@
 #pragma OPENCL EXTENSION __cl_clang_function_pointers : enable
 
 #define OUT_OF_LINE static __attribute__((noinline, overloadable))
-/* Such a function is not worth the time that optimising it would take. */
-#define SELDOM_RUN __attribute__((noinline, optnone))
 #define LIKELY(condition) __builtin_expect(condition, 1)
 #define NOT_UNROLLED _Pragma("clang loop unroll(disable)")
 

@@ -61,7 +61,7 @@ OUT_OF_LINE u32 go_on(struct block *block, global struct turns *turns, u32 warp,
 }
 
 #define RUN_IN_LOCKSTEP WARP_FUNCTION(run_in_lockstep)
-#define DEAL_REGISTERS SELDOM_RUN static void deal_registers(global struct saved *saved)
+#define DEAL_REGISTERS OUT_OF_LINE void deal_registers(global struct saved *saved)
 
 /* The block is copied, so that the compiler may keep the original in registers. */
 #define RUN_EITHER_WAY                                                                     \
