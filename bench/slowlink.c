@@ -59,6 +59,7 @@ struct connection {
 
 static struct {
     int listen_port, target_port, ports;
+    size_t heartbeat_bytes;
     double rtt, bytes_per_second, cut_after; /* zero turns each off */
 } options = {.ports = 1};
 
@@ -221,6 +222,8 @@ static void receive(struct connection *connection, enum direction direction)
     *chunk = (struct chunk){.due = later(departure, connection->handshake_done) + options.rtt / 2,
                             .chain = totals.delivered_chain[!direction] + (direction == UP),
                             .size = size};
+    if (size > 0 && size == options.heartbeat_bytes)
+        chunk->chain = 0;
     memcpy(chunk->data, data, size);
     if (flow->head)
         flow->tail->next = chunk;
@@ -347,7 +350,8 @@ static _Noreturn void usage(void)
           "  --rtt MS             round-trip time to add\n"
           "  --mbit N             rate limit each way (default none)\n"
           "  --cut-after SECONDS  reset all connections once, this long after the first\n"
-          "  --ports N            forward N consecutive ports over the same link\n",
+          "  --ports N            forward N consecutive ports over the same link\n"
+          "  --heartbeat BYTES    leave lone writes of this size out of round_trips\n",
           stderr);
     exit(2);
 }
@@ -378,6 +382,8 @@ static void parse_options(int argc, char **argv)
             options.cut_after = parse_number(argv[i + 1], 0, 1e6);
         else if (strcmp(argv[i], "--ports") == 0)
             options.ports = (int)parse_number(argv[i + 1], 1, MAX_PORTS);
+        else if (strcmp(argv[i], "--heartbeat") == 0)
+            options.heartbeat_bytes = (size_t)parse_number(argv[i + 1], 1, MIN_READ_BYTES);
         else
             usage();
     }

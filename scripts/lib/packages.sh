@@ -12,6 +12,8 @@ build_packages=(cmake g++ gcc ninja-build pkg-config pocl-opencl-icd python3
 deb_packages=("${build_packages[@]}" dpkg-dev file)
 test_packages=("${deb_packages[@]}" "${test_library_packages[@]}" clinfo clpeak ffmpeg
     python-pyopencl-doc python3-pip python3-pyopencl python3-pytest)
+# The tests' sshd is not installed: see provide_sshd.
+test_packages+=(iproute2 openssh-client)
 # For `scripts/test --all`. piglit alone takes 2 GB.
 long_test_packages=(clang clblast-tests hashcat piglit python3-opencv)
 bench_packages=("${build_packages[@]}" iproute2 python3-matplotlib)

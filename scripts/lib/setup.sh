@@ -98,6 +98,25 @@ set_up() {
     PATH=${nvcc%/*}:$PATH
 }
 
+# Installing openssh-server would start an sshd on every interface. So it is only unpacked, where
+# tests/network/test_ssh.py looks, and what it depends on is installed.
+provide_sshd() {
+    local directory=${cuda_dir%/*}/test-sshd
+    [[ ! -x /usr/sbin/sshd && ! -d $directory ]] && command -v apt-get >/dev/null || return 0
+    say "Unpacking openssh-server into $directory"
+    local staging=$directory.partial libraries
+    rm -rf "$staging"
+    mkdir -p "$staging"
+    apt_get update || true
+    (cd "$staging" && quietly apt-get download openssh-server) ||
+        die "apt could not download openssh-server"
+    libraries=$(dpkg-deb --field "$staging"/*.deb Depends | grep -oP '(^|, )\Klib[^ ,]+')
+    # shellcheck disable=SC2086
+    install_packages $libraries
+    dpkg-deb --extract "$staging"/*.deb "$staging"
+    mv "$staging" "$directory"
+}
+
 # configure [CMAKE_OPTION...]
 configure() {
     # CMake refuses a build directory that was moved or copied.

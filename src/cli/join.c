@@ -5,6 +5,7 @@
 #include "client/invitation.h"
 #include "client/saved.h"
 #include "client/survey.h"
+#include "client/tunnel.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@
 enum { MAX_INPUT_BYTES = 4096 };
 
 struct joining {
-    const char *name, *address; /* the options, or null */
+    const char *name, *address, *ssh; /* the options, or null */
     struct ob_server server;
 
     /* What became of it. */
@@ -49,11 +50,26 @@ static int take_link(struct ob_server *server, const char *argument, struct ob_e
     return status;
 }
 
+/* Seen through ssh, a server on loopback is the machine that ssh logs in to. */
+static struct ob_address machine_of(const struct ob_server *server)
+{
+    const char *host = server->address.host, *end_of_user = strrchr(server->ssh, '@');
+    const char *end_of_scheme = strrchr(server->ssh, '/');
+    const char *before = end_of_user ? end_of_user : end_of_scheme;
+    bool is_loopback =
+        !strncmp(host, "127.", 4) || !strcmp(host, "::1") || !strcmp(host, "localhost");
+    struct ob_address machine;
+    return is_loopback && !ob_address_parse(&machine, before ? before + 1 : server->ssh, NULL)
+               ? machine
+               : server->address;
+}
+
 /* The first label of a host's name, or the whole of a numeric address. */
 static void name_after_host(struct ob_server *server)
 {
     enum { ROOM_FOR_A_NUMBER = 4 };
-    const char *host = server->address.host;
+    struct ob_address machine = machine_of(server);
+    const char *host = machine.host;
     bool numeric = strchr(host, ':') || strspn(host, "0123456789.") == strlen(host);
     size_t length = numeric ? strlen(host) : strcspn(host, ".");
     length = OB_MIN(length, OB_MAX_NAME_LENGTH - ROOM_FOR_A_NUMBER);
@@ -74,18 +90,13 @@ static bool same_account(const struct ob_server *a, const struct ob_server *b)
     return same_pin(a, b) && strcmp(a->user, b->user) == 0;
 }
 
-static bool same_address(const struct ob_server *a, const struct ob_server *b)
-{
-    return a->address.port == b->address.port && strcmp(a->address.host, b->address.host) == 0;
-}
-
 /* One account may be saved at several addresses. */
 static struct ob_server *find_account(struct ob_server_list *servers,
                                       const struct ob_server *server)
 {
     struct ob_server *found = NULL;
     for (struct ob_server *old = servers->items; old != servers->items + servers->count; old++)
-        if (same_account(old, server) && (!found || same_address(old, server)))
+        if (same_account(old, server) && (!found || ob_server_same_route(old, server)))
             found = old;
     return found;
 }
@@ -112,7 +123,8 @@ static int enter(struct ob_server_list *servers, void *context, struct ob_error 
         ob_server_list_distinguish(servers, server);
     }
     for (size_t i = 0; i < servers->count; i++)
-        if (same_pin(&servers->items[i], server) || same_address(&servers->items[i], server))
+        if (same_pin(&servers->items[i], server) ||
+            ob_server_same_route(&servers->items[i], server))
             memcpy(joining->twin, servers->items[i].name, sizeof(joining->twin));
     return ob_server_list_add(servers, server, error);
 }
@@ -131,8 +143,9 @@ static int rehearse(struct joining joining, struct ob_error *error)
 static int announce(const struct joining *joining, const struct ob_msg_welcome *welcome)
 {
     const struct ob_server *server = &joining->server;
-    printf("%s %s (%s) as %s.\n", joining->updated ? "Updated" : "Joined", server->name,
-           ob_address_format(&server->address).text, server->user);
+    printf("%s %s (%s%s%s) as %s.\n", joining->updated ? "Updated" : "Joined", server->name,
+           ob_address_format(&server->address).text, joining->ssh ? " through ssh to " : "",
+           server->ssh, server->user);
     if (joining->twin[0])
         printf(
             "This server or its address is also saved as %s; `outboard leave %s` forgets that.\n",
@@ -184,6 +197,7 @@ static int join(int argc, char **argv)
     const struct ob_option options[] = {
         {"--name", .value = &joining.name},
         {"--address", .value = &joining.address},
+        {"--ssh", .value = &joining.ssh},
         {0},
     };
     struct ob_syntax syntax = {&ob_command_join, options, OB_OPERANDS_OPTIONAL, "LINK"};
@@ -195,12 +209,15 @@ static int join(int argc, char **argv)
         ob_usage_error(&ob_command_join, "%s", error.text);
     if (joining.address && (ob_address_parse(&address, joining.address, NULL) || !address.port))
         ob_usage_error(&ob_command_join, "--address needs HOST:PORT, with IPv6 in brackets");
+    struct ob_server route = {0}, *server = &joining.server;
+    if (joining.ssh && ob_server_set_ssh(&route, joining.ssh, &error))
+        ob_usage_error(&ob_command_join, "%s", error.text);
 
-    struct ob_server *server = &joining.server;
     if (take_link(server, link, &error))
         return ob_report(&error);
     if (joining.address)
         server->address = address;
+    memcpy(server->ssh, route.ssh, sizeof(server->ssh));
     snprintf(server->name, sizeof(server->name), "%s",
              joining.name ? joining.name : ob_address_format(&server->address).text);
     return rehearse(joining, &error) ? ob_report(&error) : verify_and_save(&joining);
@@ -209,13 +226,15 @@ static int join(int argc, char **argv)
 const struct ob_command ob_command_join = {
     .name = "join",
     .summary = "Save a server, from the link that `outboard invite` printed there",
-    .help = "Usage: outboard join [LINK] [--name NAME] [--address HOST:PORT]\n"
+    .help = "Usage: outboard join [LINK] [--name NAME] [--address HOST:PORT] [--ssh [USER@]HOST]\n"
             "\n"
             "Tries the link, and saves the server if it works. Without LINK it reads standard\n"
             "input, which keeps the token out of the shell's history and the process list.\n"
             "A new link for a server and user that are already saved replaces the old one.\n"
             "\n"
             "  --name NAME           what to call the server; by default, its host's name\n"
-            "  --address HOST:PORT   reach it here instead of at the link's address\n",
+            "  --address HOST:PORT   reach it here instead of at the link's address\n"
+            "  --ssh [USER@]HOST     go through your own ssh to HOST, and on from there to that\n"
+            "                        address. Ports, keys and jump hosts go in ~/.ssh/config\n",
     .run = join,
 };

@@ -2,17 +2,17 @@
 #include "cli/command.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "client/tunnel.h"
 
 #include <stdio.h>
 #include <string.h>
 
 /* In the order that the help lists them. */
 static const struct ob_command *const commands[] = {
-    &ob_command_run,      &ob_command_env,     &ob_command_devices,
-    &ob_command_sessions, &ob_command_kill,    &ob_command_doctor,
-    &ob_command_join,     &ob_command_servers, &ob_command_leave,
-    &ob_command_serve,    &ob_command_invite,  &ob_command_users,
-    &ob_command_revoke,   &ob_command_usage,   NULL,
+    &ob_command_run,    &ob_command_env,    &ob_command_devices, &ob_command_sessions,
+    &ob_command_kill,   &ob_command_doctor, &ob_command_join,    &ob_command_servers,
+    &ob_command_leave,  &ob_command_serve,  &ob_command_invite,  &ob_command_users,
+    &ob_command_revoke, &ob_command_usage,  &ob_command_tunnel,  NULL,
 };
 
 static int print_help(void)
@@ -23,7 +23,8 @@ static int print_help(void)
          "\n"
          "Commands:");
     for (const struct ob_command *const *command = commands; *command; command++)
-        printf("  %-10s%s\n", (*command)->name, (*command)->summary);
+        if ((*command)->summary)
+            printf("  %-10s%s\n", (*command)->name, (*command)->summary);
     puts("\n"
          "`outboard COMMAND --help` describes one, and `outboard --version` gives the version.");
     return 0;
@@ -61,5 +62,7 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    return ob_output_finish(dispatch(argc - 1, argv + 1));
+    int exit_status = ob_output_finish(dispatch(argc - 1, argv + 1));
+    ob_tunnels_close();
+    return exit_status;
 }

@@ -10,6 +10,7 @@
 #include "client/parallel.h"
 #include "client/stats.h"
 #include "client/survey.h"
+#include "client/tunnel.h"
 
 #include <stdlib.h>
 
@@ -64,6 +65,7 @@ static int plan_device(struct run *run, struct ob_plan *plan, const struct ob_li
 {
     struct ob_contact *contact = &run->survey.contacts[device->server];
     if (contact->usable) {
+        ob_tunnel_share(&contact->server);
         if (ob_run_write_offer(run->directory, plan->servers.count, &contact->welcome, error) ||
             ob_server_list_add(&plan->servers, &contact->server, error))
             return OB_ERR_SYSTEM;
@@ -159,6 +161,7 @@ static void clear_up(struct run *run)
     end_spare_logins(&run->survey);
     if (run->directory)
         ob_run_finish(run->directory);
+    ob_tunnels_close();
     ob_janitor_dismiss(&run->janitor);
     ob_survey_fini(&run->survey);
     ob_selection_fini(&run->selection);

@@ -11,9 +11,10 @@ static int print_json(const struct ob_server_list *servers)
         const struct ob_server *server = &servers->items[i];
         char pin[OB_HEX_SIZE(OB_PIN_BYTES)];
         list = ob_json_append(
-            list, json_pack("{ss ss so ss}", "name", server->name, "user", server->user, "address",
-                            ob_json_text(ob_address_format(&server->address).text), "pin",
-                            ob_hex_encode(pin, server->pin, sizeof(server->pin))));
+            list, json_pack("{ss ss so ss ss*}", "name", server->name, "user", server->user,
+                            "address", ob_json_text(ob_address_format(&server->address).text),
+                            "pin", ob_hex_encode(pin, server->pin, sizeof(server->pin)), "ssh",
+                            server->ssh[0] ? server->ssh : NULL));
     }
     return ob_json_print(list);
 }
@@ -26,11 +27,17 @@ static int print_table(const struct ob_server_list *servers)
               stderr);
         return 0;
     }
-    struct ob_table table = {.headings = "NAME\tUSER\tADDRESS"};
+    bool has_ssh = false;
+    for (size_t i = 0; i < servers->count; i++)
+        has_ssh |= servers->items[i].ssh[0] != '\0';
+    struct ob_table table = {.headings =
+                                 has_ssh ? "NAME\tUSER\tADDRESS\tSSH" : "NAME\tUSER\tADDRESS"};
     for (size_t i = 0; i < servers->count; i++) {
         ob_table_add(&table, "%s", servers->items[i].name);
         ob_table_add(&table, "%s", servers->items[i].user);
         ob_table_add(&table, "%s", ob_address_format(&servers->items[i].address).text);
+        if (has_ssh)
+            ob_table_add(&table, "%s", servers->items[i].ssh[0] ? servers->items[i].ssh : "-");
     }
     return ob_table_print(&table);
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "client/lease.h"
 #include "client/stats.h"
+#include "client/tunnel.h"
 #include "wire/tls.h"
 
 #include <openssl/http.h>
@@ -13,6 +14,20 @@
 #define LOGIN_TIME (60 * OB_SECOND)
 /* TCP, TLS, then the request. */
 enum { ROUND_TRIPS = 3 };
+/* A log-in that is cut starts again, and a gateway that has just been heard is waited for. */
+#define RETURN_TIME (30 * OB_SECOND)
+#define LONGEST_PAUSE (200 * OB_MILLISECOND)
+enum { MOST_CUTS = 10, LOGIN_SILENCE_SECONDS = 6 };
+
+struct exchange {
+    const struct ob_server *server;
+    struct ob_buf body;
+    int64_t patience;
+    bool is_repeatable;
+    unsigned cuts;
+    bool was_cut; /* on the last try */
+    bool has_met; /* the gateway has proved itself on some try */
+};
 
 static int post(struct ob_tls *tls, const struct ob_server *server, const struct ob_buf *body,
                 struct ob_parcel *answer, struct ob_error *error)
@@ -33,22 +48,44 @@ static int post(struct ob_tls *tls, const struct ob_server *server, const struct
     return answered ? 0 : ob_tls_failure(tls, error);
 }
 
-static int exchange(const struct ob_server *server, const struct ob_buf *body, int64_t patience,
-                    struct ob_parcel *answer, struct ob_error *error)
+static int try_exchange(struct exchange *exchange, struct ob_parcel *answer, struct ob_error *error)
 {
-    int64_t started = ob_now();
-    struct ob_tls *tls;
-    int fd, status = ob_socket_connect(&server->address, started + REACH_TIME, &fd, error);
-    if (!status)
-        status = ob_tls_connect(fd, (struct ob_bytes){0}, server->pin, started + REACH_TIME, &tls,
-                                error);
+    const struct ob_server *server = exchange->server;
+    int64_t deadline = ob_now() + REACH_TIME;
+    exchange->was_cut = false;
+    int fd, status = ob_server_dial(server, exchange->cuts > 0, &deadline, &fd, error);
     if (status)
         return status;
+    if (exchange->is_repeatable)
+        ob_socket_limit_silence(fd, LOGIN_SILENCE_SECONDS);
 
-    ob_tls_count(tls, ob_stats_bytes_sent(), ob_stats_bytes_received());
-    ob_tls_set_deadline(tls, ob_now() + patience);
-    status = post(tls, server, body, answer, error);
-    ob_tls_destroy(tls);
+    struct ob_tls *tls;
+    status = ob_tls_connect(fd, (struct ob_bytes){0}, server->pin, deadline, &tls, error);
+    if (!status) {
+        exchange->has_met = true;
+        ob_tls_count(tls, ob_stats_bytes_sent(), ob_stats_bytes_received());
+        ob_tls_set_deadline(tls, ob_now() + exchange->patience);
+        status = post(tls, server, &exchange->body, answer, error);
+        ob_tls_destroy(tls);
+    }
+    exchange->was_cut = status == OB_ERR_DOWN;
+    return status;
+}
+
+static int see_through(struct exchange *exchange, struct ob_parcel *answer, struct ob_error *error)
+{
+    int status = try_exchange(exchange, answer, error);
+    if (!exchange->was_cut || !exchange->is_repeatable)
+        return status;
+    int64_t deadline = ob_now() + RETURN_TIME;
+    for (int64_t pause = 5 * OB_MILLISECOND;
+         exchange->was_cut ? ++exchange->cuts < MOST_CUTS
+                           : status == OB_ERR_NETWORK && exchange->has_met && ob_now() < deadline;
+         pause = OB_MIN(2 * pause, LONGEST_PAUSE)) {
+        ob_sleep(pause);
+        ob_parcel_fini(answer);
+        status = try_exchange(exchange, answer, error);
+    }
     return status;
 }
 
@@ -58,11 +95,12 @@ static int call(const struct ob_server *server, const struct ob_message *request
 {
     *answer = (struct ob_parcel){0};
     ob_message_trace(server->name, "to", request);
-    struct ob_buf body = {0};
-    int status = ob_message_encode(&body, request)
-                     ? ob_fail_memory(error)
-                     : exchange(server, &body, patience, answer, error);
-    ob_buf_fini(&body);
+    /* A session whose welcome is lost is never taken up, and soon ends by itself. */
+    struct exchange exchange = {server, .patience = patience,
+                                .is_repeatable = request->type == OB_MSG_LOGIN};
+    int status = ob_message_encode(&exchange.body, request) ? ob_fail_memory(error)
+                                                            : see_through(&exchange, answer, error);
+    ob_buf_fini(&exchange.body);
     if (status)
         return status;
 

@@ -6,7 +6,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#define DEFAULT_LEASE (60 * OB_SECOND)
+/* Outlasts a lift or a road tunnel. Longer, and a vanished client would keep others waiting. */
+#define DEFAULT_LEASE (300 * OB_SECOND)
 /* Long enough for a gateway to restart. After that, the server has most likely died. */
 #define DEFAULT_WHEN_DOWN (10 * OB_SECOND)
 enum { MAX_LEASE_SECONDS = 7 * 24 * 60 * 60 };

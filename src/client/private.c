@@ -4,20 +4,15 @@
 #include "base/file.h"
 #include "base/hex.h"
 #include "base/log.h"
-#include "base/paths.h"
+#include "client/spawn.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -33,13 +28,6 @@ static struct {
     pid_t child;          /* 0 if it is not our child */
     struct ob_server server;
 } instance = {.lock = PTHREAD_MUTEX_INITIALIZER, .lifeline = -1};
-
-struct launch {
-    char *argv[6];
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    pid_t pid;
-};
 
 static const char *temporary_parent(void)
 {
@@ -62,95 +50,16 @@ int ob_temporary_directory(const char *prefix, char **path, struct ob_error *err
     return 0;
 }
 
-/* Returns 0 or an errno, as do the next two. */
-static int spawn_child(void *argument)
-{
-    struct launch *launch = argument;
-    return posix_spawn(&launch->pid, launch->argv[0], &launch->actions, &launch->attributes,
-                       launch->argv, environ);
-}
-
-/* Spawns from a go-between that ends at once. Cloned with no exit signal, it raises no SIGCHLD and
- * is hidden from the program's wait(). It shares our memory, so no handler may run in it. */
-static int spawn_orphan(struct launch *launch)
-{
-    enum { STACK_BYTES = 256 * 1024 };
-    char *stack = malloc(STACK_BYTES);
-    if (!stack)
-        return ENOMEM;
-    sigset_t all, mask;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &mask);
-    int ending = 0;
-    pid_t helper = clone(spawn_child, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, launch);
-    int failure =
-        helper < 0 || waitpid(helper, &ending, __WCLONE) < 0 ? errno : WEXITSTATUS(ending);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
-    free(stack);
-    launch->pid = 0;
-    return failure;
-}
-
-/* The server gets a session of its own, out of reach of the terminal's signals, and none of the
- * program's descriptors. */
-static int spawn(struct launch *launch, enum ob_private_owner owner, int lifeline, int log)
-{
-    sigset_t all, none;
-    sigfillset(&all);
-    sigemptyset(&none);
-    posix_spawn_file_actions_t *actions = &launch->actions;
-    posix_spawn_file_actions_init(actions);
-    posix_spawnattr_init(&launch->attributes);
-    posix_spawnattr_setsigmask(&launch->attributes, &none);
-    posix_spawnattr_setsigdefault(&launch->attributes, &all);
-    posix_spawnattr_setflags(&launch->attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    int failure = ENOMEM;
-    if (!posix_spawn_file_actions_adddup2(actions, lifeline, STDIN_FILENO) &&
-        !posix_spawn_file_actions_adddup2(actions, lifeline, STDOUT_FILENO) &&
-        (log < 0 || !posix_spawn_file_actions_adddup2(actions, log, STDERR_FILENO)) &&
-        !posix_spawn_file_actions_addclosefrom_np(actions, STDERR_FILENO + 1))
-        failure = owner == OB_PRIVATE_COMMAND ? spawn_child(launch) : spawn_orphan(launch);
-    posix_spawnattr_destroy(&launch->attributes);
-    posix_spawn_file_actions_destroy(actions);
-    return failure;
-}
-
 static int launch_server(enum ob_private_owner owner, int log, struct ob_error *error)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-        return ob_fail_errno(error, "cannot create a socket");
-    instance.lifeline = ob_fd_lift(ends[0]);
-    int far_end = ob_fd_lift(ends[1]);
-
-    char *program = ob_path_installed(OB_BIN_DIR "/outboard");
-    struct launch launch = {.argv = {program, "serve", "--private", "--state", instance.directory}};
-    int failure = program ? spawn(&launch, owner, far_end, log) : ENOENT;
-    if (failure)
-        ob_error_set(error, "cannot start %s: %s", program ? program : "outboard",
-                     strerror(failure));
-    else
-        instance.child = launch.pid;
-    free(program);
-    close(far_end);
-    return failure ? OB_ERR_SYSTEM : 0;
-}
-
-static bool read_line(int fd, char *line, size_t room)
-{
-    int64_t deadline = ob_now() + START_TIMEOUT;
-    size_t size = 0;
-    while (!memchr(line, '\n', size)) {
-        if (size == room - 1 || !ob_socket_wait(fd, POLLIN, deadline))
-            return false;
-        ssize_t got = read(fd, line + size, room - 1 - size);
-        if (got == 0 || (got < 0 && errno != EINTR))
-            return false;
-        size += got > 0 ? (size_t)got : 0;
-    }
-    line[size] = '\0';
-    return true;
+    struct ob_helper helper = {.argv = {[1] = "serve", "--private", "--state", instance.directory},
+                               .environment = environ,
+                               .log = log,
+                               .is_child = owner == OB_PRIVATE_COMMAND};
+    int status = ob_helper_start(&helper, error);
+    instance.lifeline = helper.lifeline;
+    instance.child = helper.pid;
+    return status;
 }
 
 /* The server's last words say why it did not start. */
@@ -186,7 +95,7 @@ static int describe(struct ob_server *server, const char *directory, const char 
 static int await_server(int log, struct ob_error *error)
 {
     char line[512] = "";
-    if (!read_line(instance.lifeline, line, sizeof(line)))
+    if (!ob_read_line(instance.lifeline, ob_now() + START_TIMEOUT, line, sizeof(line)))
         return fail_with_log(log, error);
     int status = describe(&instance.server, instance.directory, line, error);
     if (status)

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "client/invitation.h"
+#include "client/tunnel.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,8 +13,9 @@
 #include <unistd.h>
 
 #define BLANKS " \t"
+#define SSH_WORD "ssh="
 
-enum { FORMAT_VERSION = 1, MAX_FILE_BYTES = 1024 * 1024 };
+enum { FIRST_VERSION = 1, SSH_VERSION = 2, MAX_FILE_BYTES = 1024 * 1024 };
 
 static const char *next_word(char **line)
 {
@@ -30,21 +32,34 @@ static int parse_heading(char *line, struct ob_error *error)
     bool ours = strcasecmp(next_word(&line), "outboard") == 0 &&
                 strcasecmp(next_word(&line), "servers") == 0;
     unsigned long version = strtoul(line, &line, 10);
-    if (ours && version > FORMAT_VERSION)
+    if (ours && version > SSH_VERSION)
         return ob_fail(error, OB_ERR_UNSUPPORTED, "its format, version %lu, needs a newer Outboard",
                        version);
-    if (!ours || version != FORMAT_VERSION || *line)
-        return ob_fail(error, OB_ERR_INPUT, "expected \"outboard servers %d\"", FORMAT_VERSION);
+    if (!ours || version < FIRST_VERSION || *line)
+        return ob_fail(error, OB_ERR_INPUT, "expected \"outboard servers %d\"", FIRST_VERSION);
     return 0;
+}
+
+/* Cuts a last word of ssh=DESTINATION from the line, and returns that destination, or null. */
+static const char *cut_ssh(char *line)
+{
+    char *word = line + strlen(line);
+    while (word > line && !strchr(BLANKS, word[-1]))
+        word--;
+    if (strncasecmp(word, SSH_WORD, strlen(SSH_WORD)) != 0)
+        return NULL;
+    *word = '\0';
+    return word + strlen(SSH_WORD);
 }
 
 static int parse_entry(struct ob_server_list *servers, char *line, struct ob_error *error)
 {
     struct ob_server server;
-    const char *name = next_word(&line);
+    const char *name = next_word(&line), *ssh = cut_ssh(line);
     if (!*line)
         return ob_fail(error, OB_ERR_INPUT, "expected a name, a space and a link");
-    if (ob_server_check_name(name, error) || ob_invitation_parse(&server, line, error))
+    if (ob_server_check_name(name, error) || ob_invitation_parse(&server, line, error) ||
+        (ssh && ob_server_set_ssh(&server, ssh, error)))
         return OB_ERR_INPUT;
     if (ob_server_list_find(servers, name))
         return ob_fail(error, OB_ERR_INPUT, "the name %s is used twice", name);
@@ -77,11 +92,18 @@ int ob_saved_parse(struct ob_saved *saved, char *text, struct ob_error *error)
 
 void ob_saved_format(struct ob_buf *out, const struct ob_saved *saved)
 {
-    ob_buf_printf(out, "outboard servers %d\n", FORMAT_VERSION);
+    int version = FIRST_VERSION;
+    for (size_t i = 0; i < saved->servers.count; i++)
+        if (saved->servers.items[i].ssh[0])
+            version = SSH_VERSION;
+    ob_buf_printf(out, "outboard servers %d\n", version);
     ob_buf_append(out, saved->comments.data, saved->comments.size);
     for (size_t i = 0; i < saved->servers.count; i++) {
-        ob_buf_printf(out, "%s ", saved->servers.items[i].name);
-        ob_invitation_format(out, &saved->servers.items[i]);
+        const struct ob_server *server = &saved->servers.items[i];
+        ob_buf_printf(out, "%s ", server->name);
+        ob_invitation_format(out, server);
+        if (server->ssh[0])
+            ob_buf_printf(out, " " SSH_WORD "%s", server->ssh);
         ob_buf_puts(out, "\n");
     }
 }

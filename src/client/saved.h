@@ -3,6 +3,9 @@
  *     outboard servers 1
  *     # A comment.
  *     NAME LINK
+ *     NAME LINK ssh=DESTINATION
+ *
+ * Only a file with the last kind of line is written as version 2.
  */
 #ifndef OB_CLIENT_SAVED_H
 #define OB_CLIENT_SAVED_H

@@ -22,7 +22,7 @@ int ob_session_lose(struct ob_session *session, enum ob_fate fate, const char *r
 {
     enum ob_fate running = OB_FATE_RUNNING;
     if (atomic_compare_exchange_strong(&session->fate, &running, fate) && !session->leaving)
-        ob_log(OB_LOG_ERROR, "%s: the session is lost: %s", session->server.name, reason);
+        ob_log(OB_LOG_ERROR, "%s: the session is lost: %s", session->berth.server.name, reason);
     return OB_ERR_LOST;
 }
 
@@ -53,7 +53,7 @@ static int receive(void *context, const struct ob_message *message, struct ob_by
     if (message->type == OB_MSG_FORGOTTEN)
         return ob_session_send_again(session, message->forgotten.request);
     if (message->type == OB_MSG_NOTICE) {
-        ob_log(OB_LOG_WARNING, "%s: %s", session->server.name, message->notice.text);
+        ob_log(OB_LOG_WARNING, "%s: %s", session->berth.server.name, message->notice.text);
         return 0;
     }
     if (message->type == OB_MSG_OUTPUT) {
@@ -90,20 +90,18 @@ int ob_session_open(const struct ob_server *server, const struct ob_msg_welcome 
     struct ob_session *session = calloc(1, sizeof(*session));
     if (!session)
         return ob_fail_memory(error);
-    session->server = *server;
-    memcpy(session->id, welcome->session, sizeof(session->id));
-    memcpy(session->secret, welcome->secret, sizeof(session->secret));
-    memcpy(session->pin, welcome->pin, sizeof(session->pin));
-    session->lease = welcome->lease_ms * OB_MILLISECOND;
+    ob_berth_init(&session->berth, server, welcome);
+    pthread_mutex_init(&session->telling, NULL);
     pthread_mutex_init(&session->lock, NULL);
     ob_list_init(&session->node);
     ob_session_learn_cache(session, welcome);
 
     struct ob_link_config config = {
-        .peer = session->server.name,
+        .peer = session->berth.server.name,
         .context = session,
         .receive = receive,
         .reconnect = ob_session_redial,
+        .recovered = ob_session_recovered,
         .closed = link_closed,
         .is_client = true,
         .has_heartbeats = !ob_address_is_unix(&server->address),

@@ -1,27 +1,33 @@
 #include "client/session_private.h"
 
-#include "base/clock.h"
 #include "base/log.h"
-#include "client/gateway.h"
 #include "client/lease.h"
+#include "client/race.h"
 #include "client/stats.h"
 #include "wire/ring.h"
-#include "wire/tls.h"
 
 #include <unistd.h>
 
-#define DIAL_TIME (4 * OB_SECOND)
-#define FIRST_PAUSE (10 * OB_MILLISECOND)
-#define LONGEST_PAUSE (400 * OB_MILLISECOND)
+#define FIRST_DIAL_TIME (4 * OB_SECOND)
+#define LOOK_INTERVAL (20 * OB_MILLISECOND)
+/* Between connections that open, and then carry nothing. */
+#define FIRST_PAUSE (5 * OB_MILLISECOND)
+#define LONGEST_PAUSE (300 * OB_MILLISECOND)
 /* A gateway learns a moment after us that its worker has died. */
 #define TIME_TO_NOTICE (500 * OB_MILLISECOND)
+/* A connection that is only quiet may lead to a machine that is only busy. */
+#define TIME_TO_DOUBT (4 * OB_SECOND)
+/* A worker speaks on its old connection before it answers a new one. This allows for a path that
+ * does not keep the two in order. */
+#define LAST_CHANCE (30 * OB_MILLISECOND)
 
 /* With a worker on this machine, the memory for transfers goes along with the proof. */
 static int send_proof(struct ob_session *session, struct ob_tls *tls, struct ob_error *error)
 {
-    struct ob_message proof = *OB_ATTACH(.attempt = ++session->attempts);
-    memcpy(proof.attach.secret, session->secret, sizeof(session->secret));
-    bool shares = ob_address_is_unix(&session->server.address) && session->attempts == 1;
+    struct ob_berth *berth = &session->berth;
+    struct ob_message proof = *OB_ATTACH(.attempt = ++berth->connections);
+    memcpy(proof.attach.secret, berth->secret, sizeof(berth->secret));
+    bool shares = ob_address_is_unix(&berth->server.address) && berth->connections == 1;
     int ring = shares ? ob_ring_create() : -1;
     if (ring >= 0 && ob_link_share_memory(session->link, ring))
         ob_tls_pass_fd(tls, ring);
@@ -32,19 +38,12 @@ static int send_proof(struct ob_session *session, struct ob_tls *tls, struct ob_
     return status;
 }
 
-/* Takes the socket. */
-static int attach(struct ob_session *session, int fd, int64_t deadline, struct ob_error *error)
+/* Takes the connection. */
+static int attach(struct ob_session *session, struct ob_tls *tls, struct ob_error *error)
 {
-    uint8_t preamble[OB_PREAMBLE_BYTES] = OB_PREAMBLE_MAGIC;
-    memcpy(preamble + OB_PREAMBLE_MAGIC_BYTES, session->id, sizeof(session->id));
-    struct ob_tls *tls;
-    int status = ob_tls_connect(fd, (struct ob_bytes){preamble, sizeof(preamble)}, session->pin,
-                                deadline, &tls, error);
-    if (status)
-        return status;
-
     ob_tls_count(tls, ob_stats_bytes_sent(), ob_stats_bytes_received());
-    status = send_proof(session, tls, error);
+    ob_socket_find_peer(ob_tls_fd(tls), &session->berth.last_address);
+    int status = send_proof(session, tls, error);
     if (status)
         ob_tls_destroy(tls);
     else
@@ -52,92 +51,165 @@ static int attach(struct ob_session *session, int fd, int64_t deadline, struct o
     return status;
 }
 
-/* *reached says whether anything took the connection. */
-static int dial(struct ob_session *session, bool *reached, struct ob_error *error)
-{
-    int64_t deadline = ob_now() + DIAL_TIME;
-    int fd, status = ob_socket_connect(&session->server.address, deadline, &fd, error);
-    *reached = !status;
-    return status ? status : attach(session, fd, deadline, error);
-}
-
 int ob_session_dial(struct ob_session *session, struct ob_error *error)
 {
-    return dial(session, &(bool){false}, error);
+    struct ob_race *race = ob_race_create(&session->berth);
+    if (!race)
+        return ob_fail_memory(error);
+    int64_t deadline = ob_now() + FIRST_DIAL_TIME;
+    struct ob_outcome outcome;
+    do
+        ob_race_await(race, OB_NEVER, &outcome);
+    while (outcome.status == OB_ERR_NETWORK && ob_now() < deadline);
+
+    int status = outcome.status ? ob_fail(error, outcome.status, "%s", outcome.error.text)
+                                : attach(session, outcome.tls, error);
+    ob_race_destroy(race);
+    return status;
 }
 
-/* One try. OB_ERR_LOST is final. Anyone on the path could hang up on us, so only the gateway's
- * word, given over its pinned connection, is taken for the session's end. */
-static int try_to_resume(struct ob_session *session, struct ob_error *error)
+/* Connecting again */
+
+static enum ob_log_level level_of_news(const struct ob_session *session)
 {
-    bool reached;
-    int status = dial(session, &reached, error);
-    if (!status || !reached)
-        return status;
-
-    uint8_t fate;
-    status = ob_gateway_query(&session->server, session->id, &fate, error);
-    if (status)
-        return status;
-    if (fate != OB_FATE_RUNNING)
-        return ob_session_lose(session, fate == OB_FATE_FAULTED ? fate : OB_FATE_ENDED,
-                               error->text);
-    return ob_fail(error, OB_ERR_NETWORK, "its worker does not answer");
+    return session->berth.lease && !session->leaving ? OB_LOG_WARNING : OB_LOG_DEBUG;
 }
 
-static int give_up(struct ob_session *session, int64_t waited, struct ob_error *error)
-{
-    if (waited >= OB_SECOND)
-        ob_error_set(error, "gave up after %d s: %s", (int)(waited / OB_SECOND), error->text);
-    return ob_session_lose(session, OB_FATE_ENDED, error->text);
-}
-
-/* Returns 0 after a pause, or OB_ERR_LOST when it is time to give up. */
-static int bear_failure(struct ob_session *session, int status, struct ob_error *error)
+/* Not if the old connection has spoken meanwhile, since then no second line would follow. */
+static void tell_of_break(struct ob_session *session)
 {
     struct ob_outage *outage = &session->outage;
-    int64_t now = ob_now(), waited = now - outage->started;
-    if (status != OB_ERR_DOWN)
-        outage->last_hope = now;
-    if (waited >= TIME_TO_NOTICE) {
-        if (waited >= session->lease ||
-            now - outage->last_hope > ob_lease_when_down(session->lease))
-            return give_up(session, waited, error);
-        if (!outage->told)
-            ob_log(OB_LOG_WARNING, "%s: the connection broke (%s); trying again",
-                   session->server.name, error->text);
-        outage->told = true;
+    const struct ob_berth *berth = &session->berth;
+    pthread_mutex_lock(&session->telling);
+    if (!outage->is_told &&
+        !(ob_link_is_connected(session->link) && ob_link_has_heard(session->link))) {
+        outage->is_told = true;
+        ob_log(level_of_news(session), "%s: the connection broke (%s); trying again for up to %d s",
+               berth->server.name, outage->cause.text, (int)(berth->lease / OB_SECOND));
     }
-    ob_sleep(outage->pause);
-    outage->pause = OB_MIN(2 * outage->pause, LONGEST_PAUSE);
+    pthread_mutex_unlock(&session->telling);
+}
+
+void ob_session_recovered(void *context)
+{
+    struct ob_session *session = context;
+    const struct ob_berth *berth = &session->berth;
+    pthread_mutex_lock(&session->telling);
+    if (session->outage.is_told)
+        ob_log(level_of_news(session), "%s: the connection is back", berth->server.name);
+    session->outage.is_told = false;
+    pthread_mutex_unlock(&session->telling);
+}
+
+/* Only a frame from the worker ends an outage, so a path that passes nothing but handshakes does
+ * not renew the lease. */
+static void enter_outage(struct ob_session *session)
+{
+    struct ob_outage *outage = &session->outage;
+    pthread_mutex_lock(&session->telling);
+    bool is_new = !outage->is_told;
+    if (is_new)
+        *outage = (struct ob_outage){.counted_at = ob_now(), .pause = FIRST_PAUSE};
+    pthread_mutex_unlock(&session->telling);
+
+    if (is_new) {
+        ob_error_set(&outage->cause,
+                     ob_link_is_connected(session->link) ? "no answer" : "it was cut");
+    } else {
+        ob_error_set(&outage->cause, "connections open, but carry nothing");
+        ob_sleep(outage->pause);
+        outage->pause = OB_MIN(2 * outage->pause, LONGEST_PAUSE);
+    }
+}
+
+/* Time in which this process was stopped or its machine asleep does not count: whether the lease
+ * ran out meanwhile is for the server to say. */
+static void count_time(struct ob_outage *outage)
+{
+    int64_t now = ob_now();
+    outage->waited += OB_MIN(now - outage->counted_at, OB_SECOND);
+    outage->counted_at = now;
+}
+
+static void note_failure(struct ob_outage *outage, const struct ob_outcome *outcome)
+{
+    outage->cause = outcome->error;
+    outage->is_certain |= outcome->status == OB_ERR_NETWORK && !outcome->reached;
+    if (outcome->status != OB_ERR_DOWN)
+        outage->refused_since = 0;
+    else if (!outage->refused_since)
+        outage->refused_since = outage->waited + 1;
+}
+
+static int give_up(struct ob_session *session)
+{
+    struct ob_outage *outage = &session->outage;
+    if (outage->waited >= OB_SECOND)
+        ob_error_set(&outage->cause, "gave up after %d s: %s", (int)(outage->waited / OB_SECOND),
+                     outage->cause.text);
+    return ob_session_lose(session, OB_FATE_ENDED, outage->cause.text);
+}
+
+/* Tells the user once there is no doubt. Returns OB_ERR_LOST when it is time to give up. */
+static int take_stock(struct ob_session *session)
+{
+    struct ob_outage *outage = &session->outage;
+    int64_t lease = session->berth.lease;
+    bool is_cut = !ob_link_is_connected(session->link);
+    count_time(outage);
+    if (outage->waited < (is_cut || outage->is_certain ? TIME_TO_NOTICE : TIME_TO_DOUBT))
+        return 0;
+    bool is_down = is_cut && outage->refused_since &&
+                   outage->waited - outage->refused_since > ob_lease_when_down(lease);
+    tell_of_break(session);
+    return is_down || outage->waited >= lease ? give_up(session) : 0;
+}
+
+static bool needs_connection(struct ob_session *session)
+{
+    return !ob_link_is_closed(session->link) && ob_link_is_quiet(session->link);
+}
+
+/* Takes the connection. Returns whether the link can go on, with that one or its own. */
+static bool change_over(struct ob_session *session, struct ob_tls *tls)
+{
+    if (ob_link_is_connected(session->link))
+        ob_sleep(LAST_CHANCE);
+    if (!needs_connection(session)) {
+        ob_tls_destroy(tls);
+        return true;
+    }
+    tell_of_break(session);
+    return !attach(session, tls, &session->outage.cause);
+}
+
+static int run_race(struct ob_session *session, struct ob_race *race)
+{
+    while (needs_connection(session)) {
+        struct ob_outcome outcome;
+        if (take_stock(session))
+            return OB_ERR_LOST;
+        if (!ob_race_await(race, ob_now() + LOOK_INTERVAL, &outcome))
+            continue;
+        /* The old connection may yet hold the worker's own last words. */
+        if (outcome.status == OB_ERR_LOST && needs_connection(session))
+            return ob_session_lose(session, outcome.fate, outcome.error.text);
+        if (outcome.status)
+            note_failure(&session->outage, &outcome);
+        else if (change_over(session, outcome.tls))
+            break;
+    }
     return 0;
 }
 
 int ob_session_redial(void *context)
 {
     struct ob_session *session = context;
-    struct ob_outage *outage = &session->outage;
-    struct ob_error error = {"connections open, but carry nothing"};
-    int status = 0;
-
-    /* A path that passes only handshakes must not renew the lease. */
-    bool is_new = !outage->started || ob_link_has_heard(session->link);
-    if (is_new)
-        *outage =
-            (struct ob_outage){.started = ob_now(), .last_hope = ob_now(), .pause = FIRST_PAUSE};
-    else
-        status = bear_failure(session, OB_ERR_NETWORK, &error);
-
-    while (!status && !ob_link_is_closed(session->link)) {
-        status = try_to_resume(session, &error);
-        if (!status && is_new)
-            ob_log(OB_LOG_WARNING,
-                   outage->told ? "%s: the connection is back"
-                                : "%s: the connection broke, and is back",
-                   session->server.name);
-        if (!status || status == OB_ERR_LOST)
-            return status;
-        status = bear_failure(session, status, &error);
-    }
-    return OB_ERR_LOST;
+    enter_outage(session);
+    struct ob_race *race = ob_race_create(&session->berth);
+    if (!race)
+        return OB_ERR_MEMORY;
+    int status = run_race(session, race);
+    ob_race_destroy(race);
+    return status;
 }

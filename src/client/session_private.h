@@ -8,24 +8,26 @@
 #define OB_CLIENT_SESSION_PRIVATE_H
 
 #include "base/map.h"
+#include "client/berth.h"
 #include "client/session.h"
 
 #include <pthread.h>
 
-/* The time since the worker was last heard on a connection that then broke. */
+/* A time in which the worker cannot be heard. All but `is_told` belongs to the dialling thread. */
 struct ob_outage {
-    int64_t started, last_hope, pause;
-    bool told;
+    int64_t waited, counted_at, pause;
+    int64_t refused_since; /* a value of `waited`, or 0 if the last attempt was not refused */
+    struct ob_error cause;
+    bool is_certain; /* an attempt has failed to reach the machine at all */
+    bool is_told;
 };
 
 struct ob_session {
-    struct ob_server server;
-    uint8_t id[OB_SESSION_ID_BYTES], secret[OB_SECRET_BYTES], pin[OB_PIN_BYTES];
-    int64_t lease;
+    struct ob_berth berth;
     bool has_cache;
     struct ob_link *link;
-    uint64_t attempts;       /* only one thread dials at a time */
-    struct ob_outage outage; /* likewise */
+    struct ob_outage outage;
+    pthread_mutex_t telling; /* guards `outage.is_told`; taken inside the link's lock */
     struct ob_list node;     /* in the process's list, under its lock */
 
     _Atomic enum ob_fate fate;
@@ -48,8 +50,9 @@ int ob_session_accept_answer(struct ob_session *session, uint64_t ticket, enum o
                              struct ob_bytes encoded);
 
 int ob_session_dial(struct ob_session *session, struct ob_error *error);
-/* The link's `reconnect` hook. */
+/* The link's `reconnect` and `recovered` hooks. */
 int ob_session_redial(void *context);
+void ob_session_recovered(void *context);
 
 void ob_session_enrol(struct ob_session *session);
 void ob_session_withdraw(struct ob_session *session);

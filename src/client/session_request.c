@@ -51,7 +51,7 @@ static int send_request(struct ob_session *session, struct ob_request *request,
     if (request->encoded.size < LEAST_CACHED_BYTES)
         return ob_link_send(session->link, message);
 
-    ob_message_trace(session->server.name, "to", message);
+    ob_message_trace(session->berth.server.name, "to", message);
     struct ob_message recall = *OB_RECALL(.request = request->ticket, .head = head_of(request));
     if (ob_digest(tail_of(request), recall.recall.digest) &&
         note_cached(session, ob_digest_hint(recall.recall.digest)))

@@ -16,7 +16,10 @@ void ob_server_report(enum ob_log_level level, const struct ob_server *server,
                       const struct ob_error *error)
 {
     struct ob_address_text address = ob_address_format(&server->address);
-    if (server->address.port == 0 || strcmp(address.text, server->name) == 0)
+    if (server->ssh[0])
+        ob_log(level, "cannot use the server %s (through %s): %s", server->name, server->ssh,
+               error->text);
+    else if (server->address.port == 0 || strcmp(address.text, server->name) == 0)
         ob_log(level, "cannot use the server %s: %s", server->name, error->text);
     else
         ob_log(level, "cannot use the server %s (%s): %s", server->name, address.text, error->text);

@@ -47,9 +47,12 @@ struct ob_link_config {
     int (*receive)(void *context, const struct ob_message *message, struct ob_bytes encoded);
     /* Optional. All that had arrived has been handled. */
     void (*drained)(void *context);
-    /* The connection broke. Runs on the link's thread, beside the other hooks, and may block. It
-     * returns 0 once ob_link_attach() has been called, or an error to close the link. */
+    /* The connection broke, or a client's has fallen quiet. Runs on the link's thread, beside the
+     * other hooks, and may block. It returns 0 once ob_link_attach() has been called or the link is
+     * no longer quiet, or an error to close the link. */
     int (*reconnect)(void *context);
+    /* Optional. ob_link_has_heard() has become true. Unlike the others, it runs under the lock. */
+    void (*recovered)(void *context);
     /* Optional. The last hook: every transfer has had its `done`. OB_ERR_SYSTEM means that the
      * process has closed the link's descriptors. */
     void (*closed)(void *context, int status);
@@ -57,7 +60,7 @@ struct ob_link_config {
     /* A client's link reads on its own thread when no caller is waiting. A worker's hooks run only
      * inside ob_link_wait(). */
     bool is_client;
-    /* For a client: take a long silence for a broken connection. */
+    /* For a client: call `reconnect` when the worker should have spoken, and has not. */
     bool has_heartbeats;
 };
 
@@ -75,8 +78,14 @@ bool ob_link_shares_memory(struct ob_link *link);
 void ob_link_close(struct ob_link *link, int status);
 bool ob_link_is_closed(const struct ob_link *link);
 bool ob_link_is_connected(const struct ob_link *link);
-/* Whether a frame has arrived on the latest connection. A worker sends one at once. */
+/* Whether a frame has arrived since the latest connection began or fell quiet. A worker sends one
+ * at once. */
 bool ob_link_has_heard(const struct ob_link *link);
+/* For `reconnect`: whether there is no connection, or still not a byte has come on it. */
+bool ob_link_is_quiet(struct ob_link *link);
+/* For a worker that is offered another connection: answers at once on the present one, if the
+ * client has been heard there. A client that only doubted it then keeps it. */
+void ob_link_show_life(struct ob_link *link);
 /* In the child of a fork: drops the descriptors without a word, a lock or a hook. */
 void ob_link_abandon(struct ob_link *link);
 

@@ -14,8 +14,11 @@
 #define LEAST_FLUSH_DELAY (250 * OB_MICROSECOND)
 #define CLIENT_FLUSH_DELAY (2 * OB_MILLISECOND)
 #define WORKER_FLUSH_DELAY (20 * OB_MILLISECOND)
-#define TICK OB_SECOND
-enum { MAX_SILENT_TICKS = 5 };
+#define TICK (200 * OB_MILLISECOND)
+#define LONGEST_ROUND_TRIP (2 * OB_SECOND)
+/* A relay such as sshd finds out that its client has gone only when it has something to deliver. */
+#define RELAY_PROD_TIME (60 * OB_SECOND)
+enum { LEAST_SILENT_TICKS = 3, DESERTED_TICKS = 25 };
 
 void ob_link_wake_keeper(struct ob_link *link, int64_t when)
 {
@@ -110,31 +113,99 @@ static bool is_stuck_and_deserted(const struct ob_link *link)
            ob_socket_wait(link->socket_fd, POLLRDHUP, ob_now());
 }
 
-/* Silence is counted in ticks, not by the clock, so that time spent suspended does not count. */
+/* A ping may be stuck behind a slow frame or a slow hook, so both are answered unasked. Nothing
+ * else is: a client that cannot be heard must not be led to think that all is well. */
+static bool holds_up_input(const struct ob_link *link, struct ob_tls_activity activity)
+{
+    if (is_at_work(link))
+        return ob_tls_has_input(link->tls) || ob_socket_has_input(link->socket_fd);
+    return activity.received && (link->in.header_got || ob_tls_has_input(link->tls));
+}
+
+void ob_link_show_life(struct ob_link *link)
+{
+    if (!ob_link_lock(link))
+        return;
+    if (link->tls &&
+        (ob_socket_has_input(link->socket_fd) || holds_up_input(link, ob_tls_activity(link->tls))))
+        link->out.ack_due = true;
+    ob_link_write_messages(link);
+    ob_link_hand_on(link);
+    ob_link_unlock(link);
+}
+
+bool ob_link_is_quiet(struct ob_link *link)
+{
+    if (!ob_link_lock(link))
+        return false;
+    bool is_quiet = !link->tls ||
+                    (!ob_tls_activity(link->tls).received && !ob_socket_has_input(link->socket_fd));
+    ob_link_unlock(link);
+    return is_quiet;
+}
+
+/* One tick until the ping, one for the worker's own, and the way there and back. */
+static int silent_ticks_allowed(const struct ob_link *link)
+{
+    int64_t round_trip = OB_MIN(ob_tls_handshake_time(link->tls), LONGEST_ROUND_TRIP);
+    return OB_MAX(LEAST_SILENT_TICKS, 2 + (int)(round_trip / TICK));
+}
+
+/* Silence is counted in ticks, not by the clock, so that time spent suspended does not count. A
+ * quiet connection is kept while another is sought, since it may be only slow. */
+static void check_on_worker(struct ob_link *link, bool alive)
+{
+    link->silent_ticks = !alive && is_owed_something(link) ? link->silent_ticks + 1 : 0;
+    link->out.ping_due |= link->silent_ticks == 1;
+    if (link->silent_ticks >= silent_ticks_allowed(link)) {
+        link->silent_ticks = 0;
+        link->broken = true;
+    }
+}
+
+/* A stopped program cannot answer, but its machine does. So a worker goes by TCP alone. */
+static void check_on_client(struct ob_link *link, struct ob_tls_activity activity)
+{
+    int64_t now = ob_now();
+    bool prods = !activity.received && now - link->idle_since >= RELAY_PROD_TIME;
+    if (activity.received || prods)
+        link->idle_since = now;
+    link->out.ack_due |= prods || (!activity.sent && holds_up_input(link, activity));
+    link->silent_ticks = is_stuck_and_deserted(link) ? link->silent_ticks + 1 : 0;
+    if (link->silent_ticks >= DESERTED_TICKS || ob_socket_is_deserted(link->socket_fd))
+        ob_link_break(link);
+}
+
 static void tick(struct ob_link *link)
 {
-    bool alive = link->heard || is_at_work(link), owed = is_owed_something(link);
-    link->heard = false;
-    bool silent = (owed && !alive) || is_stuck_and_deserted(link);
-    link->silent_ticks = silent ? link->silent_ticks + 1 : 0;
-
-    /* A ping may be stuck behind a slow frame or a slow hook, so both are answered unasked. */
-    link->out.ack_due |=
-        link->in.unacknowledged_bytes || is_at_work(link) || (alive && link->in.header_got);
-    link->out.ping_due = link->silent_ticks > 0;
-    if (link->tls && link->silent_ticks >= MAX_SILENT_TICKS)
-        ob_link_break(link);
-
     link->ticking = false;
     link->tick_at = OB_NEVER;
-    /* Asked again, since ob_link_add_pending() may have seen `ticking` still set. */
-    if (link->tls && (alive || is_owed_something(link)))
+    if (!link->tls)
+        return;
+    struct ob_tls_activity activity = ob_tls_activity(link->tls);
+    bool alive = activity.received || is_at_work(link);
+    link->out.ack_due |= link->in.unacknowledged_bytes > 0;
+    if (link->config.is_client)
+        check_on_worker(link, alive);
+    else
+        check_on_client(link, activity);
+    ob_link_write_messages(link);
+    if (!link->tls)
+        return;
+    ob_tls_forget_activity(link->tls);
+
+    /* Asked after `ticking` was cleared, since ob_link_add_pending() may have seen it still set. */
+    if (alive || is_owed_something(link)) {
         ob_link_start_ticking(link);
+    } else if (!link->config.is_client && ob_socket_idle_time(link->socket_fd)) {
+        link->tick_at = ob_now() + ob_socket_idle_time(link->socket_fd);
+        ob_link_wake_keeper(link, link->tick_at);
+    }
 }
 
 static void reconnect(struct ob_link *link)
 {
-    link->broken = false;
+    link->broken = link->has_heard = false;
     ob_link_unlock(link);
     int status = link->config.reconnect(link->config.context);
     pthread_mutex_lock(&link->lock);

@@ -91,8 +91,8 @@ struct ob_link {
 
     int64_t timer_at, tick_at, flush_delay;
     bool flush_scheduled;
-    bool heard; /* since the last tick */
     int silent_ticks;
+    int64_t idle_since; /* when a worker last heard or prodded its client */
 };
 
 /* link.c. Locking fails only in the child of a fork. */

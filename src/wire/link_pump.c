@@ -98,12 +98,23 @@ static void let_others_in(struct ob_link *link)
     pthread_mutex_lock(&link->lock);
 }
 
+static void note_frame(struct ob_link *link)
+{
+    if (link->has_heard)
+        return;
+    link->has_heard = true;
+    if (link->config.recovered)
+        link->config.recovered(link->config.context);
+}
+
 /* A little of everything. False if there was nothing to do. */
 static bool step(struct ob_link *link)
 {
     if (link->disowned)
         ob_link_fail(link, OB_ERR_SYSTEM);
     bool progress = ob_link_read_frame(link);
+    if (progress)
+        note_frame(link);
     link->input_left = progress && link->tls && ob_tls_has_input(link->tls);
     while (run_due_hooks(link))
         progress = true;
@@ -165,8 +176,10 @@ static void sleep_on_socket(struct ob_link *link, int64_t deadline)
     link->pump_asleep = false;
     if (watched[1].revents & ~POLLIN)
         link->out.blocked = false;
-    if (link->tls && watched[1].revents & ~POLLOUT)
+    if (link->tls && watched[1].revents & ~POLLOUT) {
         ob_tls_expect_input(link->tls);
+        ob_link_start_ticking(link); /* on a slow link, a frame's header may be long in coming */
+    }
 }
 
 static void stop_pumping(struct ob_link *link)

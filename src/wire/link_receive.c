@@ -18,7 +18,6 @@ static bool read_into(struct ob_link *link, void *data, size_t size, size_t *got
             return false;
         done += (size_t)count;
         *got += (size_t)count;
-        link->heard = true;
     }
     return true;
 }
@@ -68,7 +67,6 @@ static int accept_header(struct ob_link *link)
         ob_pace_note_ack(&link->out.pace, sent_at, ob_now());
     link->out.peer_backlog = OB_MIN(header->backlog, OB_WINDOW_BYTES);
     link->out.pace.rate = header->intake;
-    atomic_store_explicit(&link->has_heard, true, memory_order_relaxed);
 
     if (header->kind == OB_FRAME_KIND_DATA)
         return check_data_header(link);

@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "wire/wait.h"
 
-#include <errno.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -48,10 +48,13 @@ static void *run_lookup(void *argument)
 
 static int await_lookup(struct lookup *lookup, int64_t deadline, struct addrinfo **found)
 {
-    struct timespec until = ob_timespec(deadline);
-    while (sem_clockwait(&lookup->finished, CLOCK_MONOTONIC, &until))
-        if (errno != EINTR)
+    struct timespec until;
+    do {
+        int64_t next_look = ob_wait_next_look(deadline);
+        if (!next_look)
             return EAI_AGAIN;
+        until = ob_timespec(next_look);
+    } while (sem_clockwait(&lookup->finished, CLOCK_MONOTONIC, &until));
     int result = lookup->result;
     *found = lookup->found;
     lookup->found = NULL;

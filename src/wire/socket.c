@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "wire/resolve.h"
+#include "wire/wait.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 enum { SOCKET_FLAGS = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, MAX_CANDIDATES = 8 };
+enum { LONGEST_IDLE_SECONDS = 30 };
 
 static int open_socket(int family)
 {
@@ -33,25 +35,74 @@ static void set_option(int fd, int level, int name, int value)
     setsockopt(fd, level, name, &value, sizeof(value));
 }
 
+static void keep_alive(int fd, int idle_seconds)
+{
+    int interval = OB_MAX(idle_seconds / 6, 1);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, idle_seconds);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, idle_seconds / interval);
+}
+
 void ob_socket_tune(int fd)
 {
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     /* What the kernel has queued, an urgent message cannot overtake. */
     set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 256 * 1024);
     /* An idle session sends nothing, so the kernel keeps NAT mappings and finds vanished peers. */
-    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 60);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 10);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 6);
+    keep_alive(fd, LONGEST_IDLE_SECONDS);
+}
+
+/* With no lease a break is the session's end, so it is not hastened. */
+void ob_socket_expect_peer(int fd, int64_t lease)
+{
+    if (lease)
+        keep_alive(fd, (int)OB_MIN(OB_MAX(lease / 8 / OB_SECOND, 1), LONGEST_IDLE_SECONDS));
+}
+
+int64_t ob_socket_idle_time(int fd)
+{
+    int seconds = 0;
+    getsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, &(socklen_t){sizeof(seconds)});
+    return seconds * OB_SECOND;
+}
+
+/* TCP_USER_TIMEOUT would also drop a stopped program, whose window is full. Its machine answers
+ * the probes of that window, though they come ever more rarely. */
+bool ob_socket_is_deserted(int fd)
+{
+    struct tcp_info info;
+    return !getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) &&
+           (info.tcpi_retransmits > 1 || info.tcpi_probes > 1) &&
+           info.tcpi_last_ack_recv * OB_MILLISECOND >= ob_socket_idle_time(fd);
+}
+
+void ob_socket_limit_silence(int fd, int seconds)
+{
+    keep_alive(fd, OB_MAX(seconds / 2, 1));
+    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, seconds * 1000);
+}
+
+bool ob_socket_has_input(int fd)
+{
+    return recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
+void ob_socket_find_peer(int fd, struct ob_address *address)
+{
+    /* The port lies at the same offset in both families. */
+    struct sockaddr_in6 peer = {0};
+    socklen_t size = sizeof(peer);
+    if (getpeername(fd, (struct sockaddr *)&peer, &size) || peer.sin6_family == AF_UNIX ||
+        getnameinfo((struct sockaddr *)&peer, size, address->host, sizeof(address->host), NULL, 0,
+                    NI_NUMERICHOST))
+        address->host[0] = '\0';
+    address->port = ntohs(peer.sin6_port);
 }
 
 bool ob_socket_wait(int fd, short events, int64_t deadline)
 {
-    struct pollfd wanted = {.fd = fd, .events = events};
-    int ready;
-    while ((ready = poll(&wanted, 1, ob_poll_timeout(deadline))) < 0 && errno == EINTR)
-        continue;
-    return ready > 0;
+    return ob_wait_poll(&(struct pollfd){.fd = fd, .events = events}, 1, deadline) > 0;
 }
 
 /* Opens a Unix socket and binds or connects it. A path that sun_path cannot hold is reached
@@ -92,12 +143,12 @@ static int connect_failure(int cause, struct ob_error *error)
 static int race(struct pollfd *runners, nfds_t count, int64_t deadline, int *cause)
 {
     for (nfds_t running = count; running;) {
-        int ready = poll(runners, count, ob_poll_timeout(deadline));
-        if (ready == 0 || (ready < 0 && errno != EINTR)) {
+        int ready = ob_wait_poll(runners, count, deadline);
+        if (ready <= 0) {
             *cause = ready ? errno : ETIMEDOUT;
             break;
         }
-        for (nfds_t i = 0; ready > 0 && i < count; i++) {
+        for (nfds_t i = 0; i < count; i++) {
             int fd = runners[i].fd;
             if (!runners[i].revents)
                 continue;

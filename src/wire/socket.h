@@ -41,6 +41,21 @@ int ob_socket_connect(const struct ob_address *address, int64_t deadline, int *f
 int ob_socket_listen(struct ob_address *address, int *fd, struct ob_error *error);
 /* Sets an accepted or connected socket up for small urgent writes and for noticing a dead peer. */
 void ob_socket_tune(int fd);
+/* Has a session's connection notice a vanished peer within a quarter of the lease, between 2 s and
+ * a minute. While it is idle, TCP's keep-alive does that. With data on the way TCP would take a
+ * quarter of an hour, so ask ob_socket_is_deserted() each ob_socket_idle_time(), which is 0 if this
+ * is not TCP. A peer that is there but does not read has not vanished. */
+void ob_socket_expect_peer(int fd, int64_t lease);
+int64_t ob_socket_idle_time(int fd);
+bool ob_socket_is_deserted(int fd);
+/* For one request and its answer: breaks the connection if the peer's machine is silent for long.
+ */
+void ob_socket_limit_silence(int fd, int seconds);
+
+/* Whether bytes are waiting to be read. */
+bool ob_socket_has_input(int fd);
+/* The peer's numeric address, or one with no host if this is not TCP. */
+void ob_socket_find_peer(int fd, struct ob_address *address);
 
 /* Waits for poll() `events`. False when the deadline passes first. */
 bool ob_socket_wait(int fd, short events, int64_t deadline);

@@ -1,5 +1,6 @@
 #include "wire/tls.h"
 
+#include "base/clock.h"
 #include "wire/socket.h"
 
 #include <errno.h>
@@ -19,7 +20,7 @@
 #define READ_AHEAD_BYTES (65 * OB_KIB)
 
 struct counter {
-    uint64_t own;
+    uint64_t own, forgotten;
     _Atomic uint64_t *shared;
 };
 
@@ -27,7 +28,7 @@ struct ob_tls {
     SSL *ssl;
     int fd;
     int fd_to_pass, passed_fd; /* or -1 */
-    int64_t deadline;
+    int64_t deadline, handshake_time;
     struct ob_buf output; /* encrypted; the first `output_sent` bytes have left */
     size_t output_sent;
     bool dry, hung_up, timed_out;
@@ -47,6 +48,23 @@ void ob_tls_count(struct ob_tls *tls, _Atomic uint64_t *sent, _Atomic uint64_t *
     tls->received.shared = received;
     count(&tls->sent, tls->sent.own);
     count(&tls->received, tls->received.own);
+}
+
+struct ob_tls_activity ob_tls_activity(const struct ob_tls *tls)
+{
+    return (struct ob_tls_activity){tls->sent.own > tls->sent.forgotten,
+                                    tls->received.own > tls->received.forgotten};
+}
+
+void ob_tls_forget_activity(struct ob_tls *tls)
+{
+    tls->sent.forgotten = tls->sent.own;
+    tls->received.forgotten = tls->received.own;
+}
+
+int64_t ob_tls_handshake_time(const struct ob_tls *tls)
+{
+    return tls->handshake_time;
 }
 
 static bool await(struct ob_tls *tls, short events)
@@ -223,8 +241,10 @@ int ob_tls_connect(int fd, struct ob_bytes preamble, const uint8_t pin[OB_PIN_BY
     if (!tls)
         return ob_fail(error, OB_ERR_SYSTEM, "cannot set up TLS");
     ob_buf_append(&tls->output, preamble.data, preamble.size);
+    int64_t started = ob_now();
     int status =
         SSL_connect(tls->ssl) == 1 ? check_pin(tls, pin, error) : ob_tls_failure(tls, error);
+    tls->handshake_time = ob_now() - started;
     return hand_out(tls, status, out);
 }
 

@@ -34,6 +34,15 @@ void ob_tls_set_deadline(struct ob_tls *tls, int64_t deadline);
 /* Adds the bytes on the wire, past and future, to these counters. Either may be null. */
 void ob_tls_count(struct ob_tls *tls, _Atomic uint64_t *sent, _Atomic uint64_t *received);
 
+/* For a connection that we opened: at least one round trip. */
+int64_t ob_tls_handshake_time(const struct ob_tls *tls);
+/* Whether any bytes have passed on the socket since that was last forgotten. */
+struct ob_tls_activity {
+    bool sent, received;
+};
+struct ob_tls_activity ob_tls_activity(const struct ob_tls *tls);
+void ob_tls_forget_activity(struct ob_tls *tls);
+
 /* Writing reports no failure: it shuts the socket down, and a read finds that out once it has
  * delivered what the peer said last. */
 void ob_tls_write(struct ob_tls *tls, const void *data, size_t size);

@@ -18,7 +18,8 @@
 #define HANDSHAKE_TIME (10 * OB_SECOND)
 /* The client may notice a cut some seconds after we do, and its lease runs from then. */
 #define LEASE_GRACE (10 * OB_SECOND)
-enum { MAX_HANDSHAKES = 16, MAX_ATTACH_BYTES = 256 };
+/* A client that cannot hear us leaves one unfinished every 300 ms. */
+enum { MAX_HANDSHAKES = 48, MAX_ATTACH_BYTES = 256 };
 
 struct visitor {
     struct ob_worker *worker;
@@ -49,6 +50,8 @@ static void examine(struct ob_worker *worker, int fd, int64_t deadline)
     struct ob_tls *tls;
     struct ob_error error;
     ob_socket_tune(fd);
+    ob_socket_expect_peer(fd, worker->lease);
+    ob_link_show_life(worker->link);
     if (ob_tls_accept(fd, &worker->identity, deadline, &tls, &error)) {
         ob_log(OB_LOG_DEBUG, "a handshake failed: %s", error.text);
         return;

@@ -36,7 +36,8 @@ def shell(outboard):
 
 
 def test_start_to_first_result_and_exit_takes_at_most_8_round_trips(server, slowlink):
-    proxy = slowlink(server, "--rtt", 20)
+    # Nothing waits for a heartbeat, which is a frame's header in a TLS record.
+    proxy = slowlink(server, "--rtt", 20, "--heartbeat", 40 + 22)
     result = server.run(PROBE, link=proxy.link, options=("--stats",))
     assert int(result.stdout) > 0 and "clEnqueueReadBuffer" in result.stderr
     wait_until(lambda: not server.worker_pids())

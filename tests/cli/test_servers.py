@@ -87,7 +87,7 @@ def test_concurrent_edits_lose_nothing(outboard, env, shared_server):
 @pytest.mark.parametrize(
     "contents, cause",
     [
-        (b"outboard servers 2\n", "newer Outboard"),
+        (b"outboard servers 3\n", "newer Outboard"),
         (b"outboard servers 1\nlab outboard://ada\n", "line 2"),
         ("outboard servers 1\n".encode("utf-16"), "not UTF-8"),
     ],

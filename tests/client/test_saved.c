@@ -38,6 +38,13 @@ TEST(an_edited_file_reads_like_a_clean_one)
     assert_rewrites_as("\n", HEADING);
 }
 
+TEST(only_a_list_with_ssh_needs_the_second_version)
+{
+    assert_rewrites_as(HEADING "a " LINK "\tSSH=me@gate \r\nb " LINK,
+                       "outboard servers 2\na " LINK " ssh=me@gate\nb " LINK "\n");
+    assert_rewrites_as("outboard servers 2\nb " LINK, HEADING "b " LINK "\n");
+}
+
 TEST(comments_are_kept)
 {
     assert_rewrites_as("\ufeff# it's \"mine\"\r\n" HEADING "a " LINK "\n  #b " LINK "\n",
@@ -48,12 +55,14 @@ TEST(damage_is_reported_with_its_line)
 {
     static const char *const cases[][2] = {
         {"a " LINK, "line 1: expected \"outboard servers 1\""},
-        {"outboard servers 2 and more", "line 1: its format, version 2, needs a newer"},
+        {"outboard servers 3 and more", "line 1: its format, version 3, needs a newer"},
         {"outboard servers 0", "line 1: expected"},
         {HEADING LINK, "line 2: expected a name"},
         {HEADING LINK " a", "line 2: a server's name"},
         {HEADING "\na " LINK "0", "line 3: the link is malformed: its pin"},
         {HEADING "a " LINK "\nA " LINK, "line 3: the name A is used twice"},
+        {HEADING "a " LINK " ssh=-oProxyCommand=x", "line 2: ssh's destination"},
+        {HEADING "a " LINK " ssh=", "line 2: ssh's destination"},
         {HEADING "Local " LINK, "line 2: the name local is reserved"},
     };
     for (size_t i = 0; i < OB_COUNT_OF(cases); i++) {
@@ -102,6 +111,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_edited_file_reads_like_a_clean_one),
+        cmocka_unit_test(only_a_list_with_ssh_needs_the_second_version),
         cmocka_unit_test(comments_are_kept),
         cmocka_unit_test(damage_is_reported_with_its_line),
         cmocka_unit_test(a_full_list_survives_being_written_and_takes_no_more),

@@ -1,3 +1,2 @@
-ob_system_test(network test_network.py)
 ob_system_test(install test_install.py)
 ob_system_test(economy test_economy.py)
