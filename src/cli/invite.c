@@ -82,6 +82,7 @@ const struct ob_command ob_command_invite = {
             "\n"
             "  --address HOST:PORT  Where the user reaches the server. The default is where it\n"
             "                       last listened.\n" OB_STATE_HELP
-            "  --admin              Marks the user as an administrator.\n",
+            "  --admin              Lets the user list and end everyone's sessions, and read "
+            "metrics.\n",
     .run = run,
 };

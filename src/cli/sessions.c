@@ -57,11 +57,14 @@ static void add_row(struct ob_table *table, const struct ob_sighting *sighting)
 static int print_table(const struct ob_census *census, const char *state)
 {
     if (census->count == 0) {
-        fputs(state || census->servers.count
-                  ? "No sessions are running.\n"
-                  : "No sessions are running, and no servers are saved. For the sessions of this "
-                    "machine's server, give --state DIR.\n",
-              stderr);
+        if (state)
+            fprintf(stderr, "No sessions are running in %s.\n", state);
+        else if (census->servers.count)
+            fputs("No sessions are running.\n", stderr);
+        else
+            fputs("No sessions are running, and no servers are saved. For the sessions of this "
+                  "machine's server, give --state DIR.\n",
+                  stderr);
         return 0;
     }
     struct ob_table table = {.headings =

@@ -18,7 +18,7 @@ class Tenant:
     """tenant.c, running on a server, or with none on a private one."""
 
     def __init__(self, outboard, link=None, seed=1):
-        env = {"OUTBOARD_SERVERS": link}
+        env = {"OUTBOARD_SERVERS": link, "OUTBOARD_LEASE": TIMEOUT}
         self.process = outboard.start("run", TENANT, seed, env=env, stdin=subprocess.PIPE)
 
     def tell(self, line="step"):

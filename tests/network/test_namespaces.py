@@ -4,7 +4,9 @@ import contextlib
 import os
 import re
 import signal
+import ssl
 import subprocess
+from http.client import HTTPSConnection
 
 import pytest
 from counting import APIS, BACK, BROKE, Counter, count_outages
@@ -104,3 +106,14 @@ def test_the_lease_frees_those_who_vanish_but_not_those_who_idle_or_stop(network
         assert counter.finish() == ""
     for counter in vanishing:
         assert re.search("lost: .*longer than its lease\nline .* returned", counter.finish(1))
+
+
+def test_metrics_need_credentials_from_another_machine(network, server):
+    def status():
+        context = ssl.create_default_context(cafile=server.state / "identity.pem")
+        context.check_hostname = False
+        with contextlib.closing(HTTPSConnection(server.address, context=context)) as connection:
+            connection.request("GET", "/metrics")
+            return connection.getresponse().status
+
+    assert (network.server.call(status), network.client.call(status)) == (200, 401)
