@@ -6,5 +6,5 @@ target_sources(outboard PRIVATE ssh.c tunnel.c)
 target_link_libraries(outboard PRIVATE ob_client ob_doctor PkgConfig::jansson)
 ob_install(outboard ${OB_BIN_DIR})
 
-target_sources(outboard PRIVATE census.c invite.c kill.c revoke.c serve.c sessions.c usage.c users.c)
+target_sources(outboard PRIVATE census.c invite.c kill.c move.c revoke.c serve.c sessions.c usage.c users.c)
 target_link_libraries(outboard PRIVATE ob_gateway ob_sandbox)

@@ -89,6 +89,9 @@ static int publish_plan(struct run *run, struct ob_error *error)
     int status = plan.devices ? 0 : ob_fail_memory(error);
     for (size_t i = 0; i < lineup->count && !status; i++)
         status = plan_device(run, &plan, &lineup->devices[i], error);
+    for (size_t i = 0; i < run->survey.contact_count && !status; i++)
+        if (run->survey.contacts[i].usable) /* none of its devices, but a place to move to */
+            status = ob_server_list_add(&plan.servers, &run->survey.contacts[i].server, error);
     if (!status)
         status = ob_run_write_plan(run->directory, &plan, error);
     ob_plan_fini(&plan);

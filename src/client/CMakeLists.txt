@@ -4,4 +4,5 @@ add_library(ob_client STATIC
     stats.c survey.c
 )
 target_sources(ob_client PRIVATE race.c spawn.c tunnel.c)
+target_sources(ob_client PRIVATE destination.c move.c move_relay.c)
 target_link_libraries(ob_client PUBLIC ob_wire)

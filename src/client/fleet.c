@@ -5,25 +5,25 @@
 
 #include <stdlib.h>
 
-static void note_session(const struct ob_fleet_member *member)
+static void take_up_session(const struct ob_fleet_member *member)
 {
-    const char *run = getenv(OB_RUN_VARIABLE);
-    if (run && *run)
-        ob_run_note_session(run, &member->server, member->welcome.message.welcome.session);
+    ob_run_note_session(&member->server, member->welcome.message.welcome.session);
+    ob_session_allow_moves(member->session, member->api);
 }
 
 /* The first of a server's devices takes its welcome and session over from the survey. */
-static struct ob_fleet_member *enlist(struct ob_fleet *fleet, struct ob_contact *contact)
+static struct ob_fleet_member *enlist(struct ob_fleet *fleet, struct ob_contact *contact,
+                                      enum ob_api api)
 {
     for (size_t i = 0; i < fleet->member_count; i++)
         if (strcmp(fleet->members[i].server.name, contact->server.name) == 0)
             return &fleet->members[i];
 
     struct ob_fleet_member *member = &fleet->members[fleet->member_count++];
-    *member = (struct ob_fleet_member){contact->server, contact->welcome, contact->session};
+    *member = (struct ob_fleet_member){contact->server, contact->welcome, contact->session, api};
     contact->welcome = (struct ob_parcel){0};
     contact->session = NULL;
-    note_session(member);
+    take_up_session(member);
     return member;
 }
 
@@ -41,7 +41,7 @@ static void assemble(struct ob_fleet *fleet, struct ob_survey *survey, enum ob_a
         if (place < 0)
             continue;
         struct ob_fleet_member *member =
-            enlist(fleet, &survey->contacts[lineup->devices[i].server]);
+            enlist(fleet, &survey->contacts[lineup->devices[i].server], api);
         fleet->devices[fleet->device_count++] = (struct ob_fleet_device){member, (uint32_t)place};
     }
 }
@@ -73,14 +73,16 @@ int ob_fleet_renew(struct ob_fleet_member *member)
     struct ob_parcel welcome = {0};
     struct ob_session *session;
     struct ob_error error;
-    int status = ob_server_connect(&member->server, NULL, &welcome, &session, &error);
+    struct ob_server server = ob_session_server(member->session);
+    int status = ob_server_connect(&server, NULL, &welcome, &session, &error);
     if (status) {
-        ob_server_report(OB_LOG_ERROR, &member->server, &error);
+        ob_server_report(OB_LOG_ERROR, &server, &error);
         return status;
     }
     ob_parcel_fini(&member->welcome);
+    member->server = server;
     member->welcome = welcome;
     member->session = session;
-    note_session(member);
+    take_up_session(member);
     return 0;
 }

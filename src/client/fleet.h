@@ -5,12 +5,11 @@
 
 #include "client/session.h"
 
-enum ob_api { OB_API_OPENCL, OB_API_CUDA };
-
 struct ob_fleet_member {
     struct ob_server server;
     struct ob_parcel welcome;
-    struct ob_session *session;
+    struct ob_session *session; /* it may since have moved to another server */
+    enum ob_api api;
 };
 
 struct ob_fleet_device {
@@ -29,9 +28,8 @@ struct ob_fleet {
  * The fleet may be empty. It is so, silently, inside a worker. It lasts as long as the process. */
 void ob_fleet_open(struct ob_fleet *fleet, enum ob_api api);
 
-/* Logs in again after a session is lost, replacing `welcome` and `session`. The old session stays
- * the caller's, to close when no thread uses it. On failure the user is told, and nothing changes.
- */
+/* Logs in again where a session was lost, replacing all three. The old session stays the caller's,
+ * to close when no thread uses it. On failure the user is told, and nothing changes. */
 int ob_fleet_renew(struct ob_fleet_member *member);
 
 #endif

@@ -30,9 +30,9 @@ struct plan_heading {
     uint32_t version, server_size, server_count, device_count;
 };
 
-/* A process's file is a row of these. */
+/* A process's file is a row of these. A session may have moved to a server that the plan lacks. */
 struct note {
-    char server[sizeof((struct ob_server){0}.name)];
+    struct ob_server server;
     uint8_t session[OB_SESSION_ID_BYTES];
 };
 
@@ -171,15 +171,37 @@ static bool has_notes(void)
            named.st_dev == held.st_dev && named.st_ino == held.st_ino;
 }
 
-void ob_run_note_session(const char *directory, const struct ob_server *server,
-                         const uint8_t session[OB_SESSION_ID_BYTES])
+void ob_run_note_session(const struct ob_server *server, const uint8_t session[OB_SESSION_ID_BYTES])
 {
-    struct note note;
-    memcpy(note.server, server->name, sizeof(note.server));
+    const char *directory = getenv(OB_RUN_VARIABLE);
+    if (!directory || !*directory)
+        return;
+    struct note note = {.server = *server};
     memcpy(note.session, session, sizeof(note.session));
     pthread_mutex_lock(&notes.lock);
     if (has_notes() || open_notes(directory))
         ob_fd_write_all(notes.fd, &note, sizeof(note));
+    pthread_mutex_unlock(&notes.lock);
+}
+
+/* The last note takes its place. */
+static void remove_note(const uint8_t session[OB_SESSION_ID_BYTES])
+{
+    const off_t size = sizeof(struct note), last = lseek(notes.fd, 0, SEEK_END) - size;
+    struct note note;
+    for (off_t at = 0; pread(notes.fd, &note, size, at) == size; at += size)
+        if (!memcmp(note.session, session, sizeof(note.session)) &&
+            pread(notes.fd, &note, size, last) == size &&
+            pwrite(notes.fd, &note, size, at) == size && !ftruncate(notes.fd, last))
+            break;
+    lseek(notes.fd, 0, SEEK_END);
+}
+
+void ob_run_forget_session(const uint8_t session[OB_SESSION_ID_BYTES])
+{
+    pthread_mutex_lock(&notes.lock);
+    if (has_notes())
+        remove_note(session);
     pthread_mutex_unlock(&notes.lock);
 }
 
@@ -195,20 +217,17 @@ __attribute__((destructor)) static void withdraw_notes(void)
 
 /* Sessions past the limit are left to their leases. */
 struct leftovers {
-    struct leftover {
-        const struct ob_server *server;
-        uint8_t session[OB_SESSION_ID_BYTES];
-    } items[MAX_LEFTOVERS];
+    struct note items[MAX_LEFTOVERS];
     size_t count;
 };
 
 static void add_leftover(struct leftovers *leftovers, const struct ob_server *server,
                          const uint8_t session[OB_SESSION_ID_BYTES])
 {
-    if (!server || leftovers->count == MAX_LEFTOVERS)
+    if (leftovers->count == MAX_LEFTOVERS)
         return;
-    struct leftover *leftover = &leftovers->items[leftovers->count++];
-    leftover->server = server;
+    struct note *leftover = &leftovers->items[leftovers->count++];
+    leftover->server = *server;
     memcpy(leftover->session, session, sizeof(leftover->session));
 }
 
@@ -224,20 +243,16 @@ static void collect_offers(struct leftovers *leftovers, const char *directory,
     }
 }
 
-static void collect_if_dead(struct leftovers *leftovers, int fd,
-                            const struct ob_server_list *servers)
+static void collect_if_dead(struct leftovers *leftovers, int fd)
 {
     struct flock holder = {.l_type = F_WRLCK};
     if (fcntl(fd, F_GETLK, &holder) || holder.l_type != F_UNLCK)
         return;
-    for (struct note note; read(fd, &note, sizeof(note)) == sizeof(note);) {
-        note.server[sizeof(note.server) - 1] = '\0';
-        add_leftover(leftovers, ob_server_list_find(servers, note.server), note.session);
-    }
+    for (struct note note; read(fd, &note, sizeof(note)) == sizeof(note);)
+        add_leftover(leftovers, &note.server, note.session);
 }
 
-static void collect_notes(struct leftovers *leftovers, const char *directory,
-                          const struct ob_server_list *servers)
+static void collect_notes(struct leftovers *leftovers, const char *directory)
 {
     DIR *listing = opendir(directory);
     if (!listing)
@@ -248,7 +263,7 @@ static void collect_notes(struct leftovers *leftovers, const char *directory,
         int fd = openat(dirfd(listing), entry->d_name, O_RDONLY | O_CLOEXEC);
         if (fd < 0)
             continue;
-        collect_if_dead(leftovers, fd, servers);
+        collect_if_dead(leftovers, fd);
         close(fd);
     }
     closedir(listing);
@@ -256,10 +271,10 @@ static void collect_notes(struct leftovers *leftovers, const char *directory,
 
 static void *end_leftover(void *item)
 {
-    const struct leftover *leftover = item;
+    const struct note *leftover = item;
     struct ob_error error;
-    if (ob_gateway_end(leftover->server, leftover->session, &error))
-        ob_log(OB_LOG_DEBUG, "cannot end a session on %s: %s", leftover->server->name, error.text);
+    if (ob_gateway_end(&leftover->server, leftover->session, &error))
+        ob_log(OB_LOG_DEBUG, "cannot end a session on %s: %s", leftover->server.name, error.text);
     return NULL;
 }
 
@@ -269,9 +284,9 @@ void ob_run_finish(const char *directory)
     struct leftovers leftovers = {0};
     if (ob_run_read_plan(directory, &plan, NULL) == 0) {
         collect_offers(&leftovers, directory, &plan.servers);
-        collect_notes(&leftovers, directory, &plan.servers);
+        collect_notes(&leftovers, directory);
     }
     ob_directory_remove(directory);
-    ob_parallel_each(leftovers.items, leftovers.count, sizeof(struct leftover), end_leftover);
+    ob_parallel_each(leftovers.items, leftovers.count, sizeof(struct note), end_leftover);
     ob_plan_fini(&plan);
 }

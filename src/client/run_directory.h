@@ -37,9 +37,11 @@ int ob_run_write_offer(const char *directory, size_t server, const struct ob_par
  */
 bool ob_run_claim_offer(const char *directory, size_t server, struct ob_parcel *welcome);
 
-/* Has the run end the session, should this process die without the chance to. */
-void ob_run_note_session(const char *directory, const struct ob_server *server,
+/* Has the enclosing run, if any, end the session, should this process die without the chance to. */
+void ob_run_note_session(const struct ob_server *server,
                          const uint8_t session[OB_SESSION_ID_BYTES]);
+/* Undoes that, for a session that has ended. */
+void ob_run_forget_session(const uint8_t session[OB_SESSION_ID_BYTES]);
 
 /* Removes the directory, then ends the unclaimed offers and the sessions of dead processes. */
 void ob_run_finish(const char *directory);

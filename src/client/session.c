@@ -1,4 +1,4 @@
-#include "client/session_private.h"
+#include "client/move.h"
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -21,7 +21,10 @@ uint64_t ob_new_id(void)
 int ob_session_lose(struct ob_session *session, enum ob_fate fate, const char *reason)
 {
     enum ob_fate running = OB_FATE_RUNNING;
-    if (atomic_compare_exchange_strong(&session->fate, &running, fate) && !session->leaving)
+    if (!atomic_compare_exchange_strong(&session->fate, &running, fate))
+        return OB_ERR_LOST;
+    ob_move_on_lost(session, reason);
+    if (!session->leaving && !session->is_standby)
         ob_log(OB_LOG_ERROR, "%s: the session is lost: %s", session->berth.server.name, reason);
     return OB_ERR_LOST;
 }
@@ -50,6 +53,8 @@ static int receive(void *context, const struct ob_message *message, struct ob_by
         return OB_ERR_PROTOCOL;
     if (message->type == OB_MSG_DISMISSAL)
         return ob_session_lose(session, OB_FATE_ENDED, message->dismissal.reason);
+    if (info->group == OB_GROUP_MOVE || session->is_standby)
+        return ob_move_receive(session, message);
     if (message->type == OB_MSG_FORGOTTEN)
         return ob_session_send_again(session, message->forgotten.request);
     if (message->type == OB_MSG_NOTICE) {
@@ -83,8 +88,8 @@ static void link_closed(void *context, int status)
         hooks.lost(hooks.context);
 }
 
-int ob_session_open(const struct ob_server *server, const struct ob_msg_welcome *welcome,
-                    struct ob_session **out, struct ob_error *error)
+static int open_session(const struct ob_server *server, const struct ob_msg_welcome *welcome,
+                        bool is_standby, struct ob_session **out, struct ob_error *error)
 {
     int64_t started = ob_now();
     struct ob_session *session = calloc(1, sizeof(*session));
@@ -92,6 +97,7 @@ int ob_session_open(const struct ob_server *server, const struct ob_msg_welcome 
         return ob_fail_memory(error);
     ob_berth_init(&session->berth, server, welcome);
     pthread_mutex_init(&session->telling, NULL);
+    session->is_standby = is_standby;
     pthread_mutex_init(&session->lock, NULL);
     ob_list_init(&session->node);
     ob_session_learn_cache(session, welcome);
@@ -119,6 +125,18 @@ int ob_session_open(const struct ob_server *server, const struct ob_msg_welcome 
     return 0;
 }
 
+int ob_session_open(const struct ob_server *server, const struct ob_msg_welcome *welcome,
+                    struct ob_session **out, struct ob_error *error)
+{
+    return open_session(server, welcome, false, out, error);
+}
+
+int ob_session_open_standby(const struct ob_server *server, const struct ob_msg_welcome *welcome,
+                            struct ob_session **out, struct ob_error *error)
+{
+    return open_session(server, welcome, true, out, error);
+}
+
 void ob_session_set_hooks(struct ob_session *session, const struct ob_session_hooks *hooks)
 {
     pthread_mutex_lock(&session->lock);
@@ -129,7 +147,7 @@ void ob_session_set_hooks(struct ob_session *session, const struct ob_session_ho
 void ob_session_say_leaving(struct ob_session *session)
 {
     if (!atomic_exchange(&session->leaving, true) && session->link &&
-        !ob_link_send(session->link, OB_LEAVING()))
+        !ob_link_send_now(session->link, OB_LEAVING()))
         ob_link_wait_written(session->link, ob_now() + LEAVING_TIME);
 }
 
@@ -137,6 +155,7 @@ void ob_session_close(struct ob_session *session)
 {
     if (!session)
         return;
+    ob_move_forget(session);
     ob_session_withdraw(session);
     ob_session_say_leaving(session);
     ob_link_destroy(session->link);

@@ -13,6 +13,8 @@
 
 struct ob_session;
 
+enum ob_api { OB_API_OPENCL, OB_API_CUDA };
+
 struct ob_session_hooks {
     void *context;
     /* A message from the worker that answers no request. An error ends the session. */
@@ -26,6 +28,10 @@ int ob_session_open(const struct ob_server *server, const struct ob_msg_welcome 
                     struct ob_session **out, struct ob_error *error);
 /* Once, before anything is sent. */
 void ob_session_set_hooks(struct ob_session *session, const struct ob_session_hooks *hooks);
+/* Lets `outboard move` take it to another server, as a session of that API. */
+void ob_session_allow_moves(struct ob_session *session, enum ob_api api);
+/* The server that it is on, or was on when it ended. */
+struct ob_server ob_session_server(struct ob_session *session);
 /* Ends the session at both ends. No other thread may be using it. A library need not call this:
  * its sessions work through exit handlers and destructors, and end with the process. */
 void ob_session_close(struct ob_session *session);

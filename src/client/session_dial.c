@@ -72,7 +72,8 @@ int ob_session_dial(struct ob_session *session, struct ob_error *error)
 
 static enum ob_log_level level_of_news(const struct ob_session *session)
 {
-    return session->berth.lease && !session->leaving ? OB_LOG_WARNING : OB_LOG_DEBUG;
+    bool matters = session->berth.lease && !session->leaving && !session->is_standby;
+    return matters ? OB_LOG_WARNING : OB_LOG_DEBUG;
 }
 
 /* Not if the old connection has spoken meanwhile, since then no second line would follow. */

@@ -24,7 +24,7 @@ struct ob_outage {
 
 struct ob_session {
     struct ob_berth berth;
-    bool has_cache;
+    atomic_bool has_cache;
     struct ob_link *link;
     struct ob_outage outage;
     pthread_mutex_t telling; /* guards `outage.is_told`; taken inside the link's lock */
@@ -33,12 +33,21 @@ struct ob_session {
     _Atomic enum ob_fate fate;
     atomic_bool leaving; /* by our own wish, so the user need not hear of its end */
 
+    /* The other half of a move, which the user never hears of. */
+    bool is_standby;
+    /* Under the lock of client/move.h. */
+    struct ob_move *move;
+    bool is_movable;
+    enum ob_api api;
+
     pthread_mutex_t lock; /* guards the rest */
     struct ob_session_hooks hooks;
     struct ob_map requests; /* struct ob_request, by ticket */
     struct ob_map cached;   /* the hints of what the server's cache should hold */
 };
 
+int ob_session_open_standby(const struct ob_server *server, const struct ob_msg_welcome *welcome,
+                            struct ob_session **out, struct ob_error *error);
 /* Records the first cause of the session's end, and tells the user. Returns OB_ERR_LOST. */
 int ob_session_lose(struct ob_session *session, enum ob_fate fate, const char *reason);
 /* Tells the worker not to wait for us once the connection closes. */

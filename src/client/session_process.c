@@ -1,4 +1,4 @@
-#include "client/session_private.h"
+#include "client/move.h"
 
 #include <openssl/crypto.h>
 
@@ -28,12 +28,14 @@ static void abandon_sessions(void)
         session_of(node)->fate = OB_FATE_ENDED;
         ob_link_abandon(session_of(node)->link);
     }
+    ob_moves_after_fork();
     unlock_sessions();
 }
 
 /* Sessions stay usable after this, since other destructors may yet call us. */
 __attribute__((destructor)) static void announce_exit(void)
 {
+    ob_moves_stop();
     lock_sessions();
     OB_LIST_FOR_EACH (node, &sessions)
         ob_session_say_leaving(session_of(node));

@@ -1,5 +1,6 @@
 #include "gateway/calls.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "gateway/roster.h"
@@ -8,7 +9,7 @@
 
 #include <stdio.h>
 
-enum { OLDEST_VERSION = 1, PROGRAM_NAME_BYTES = 256 };
+enum { OLDEST_VERSION = 1, PROGRAM_NAME_BYTES = 256, LONGEST_SERVER_NAME = 271 };
 
 struct call {
     struct ob_calls *calls;
@@ -182,6 +183,19 @@ static void kill_session(const struct call *call, const struct ob_msg_session_ki
     call->reply->send(call->reply, OB_SESSION_STATE(.fate = OB_FATE_ENDED, .reason = reason.text));
 }
 
+/* The worker reports a move that makes no progress, so only the size of its memory bounds one. */
+static void move_session(const struct call *call, const struct ob_msg_session_move *request)
+{
+    if (!find_running(call, &request->credentials, request->session))
+        return;
+    if (strlen(request->target) > LONGEST_SERVER_NAME)
+        refuse(call, OB_REFUSAL_CAUSE_FAILURE, "no server has such a long name");
+    else
+        ob_sessions_ask(call->calls->sessions, request->session,
+                        OB_MOVE_ORDER(.target = request->target, request->timeout_ms),
+                        OB_MOVE_MOST_SECONDS * OB_SECOND, call->reply);
+}
+
 bool ob_calls_admit_admin(struct ob_calls *calls, const struct ob_rec_credentials *credentials,
                           const char *peer, struct ob_reply *reply)
 {
@@ -213,6 +227,9 @@ bool ob_calls_answer(struct ob_calls *calls, const struct ob_message *message, c
         return true;
     case OB_MSG_SESSION_KILL:
         kill_session(&call, &message->session_kill);
+        return true;
+    case OB_MSG_SESSION_MOVE:
+        move_session(&call, &message->session_move);
         return true;
     default:
         return false;

@@ -1,6 +1,7 @@
 add_library(ob_wire STATIC
-    address.c codec.c compression.c identity.c journal.c link.c link_keeper.c link_pump.c link_receive.c
-    link_send.c message.c pace.c resolve.c ring.c socket.c span.c tls.c twin.c wait.c)
+    address.c codec.c compression.c identity.c journal.c link.c link_exchange.c link_keeper.c
+    link_pump.c link_receive.c link_send.c message.c pace.c piece.c resolve.c ring.c socket.c span.c
+    tls.c twin.c wait.c)
 target_link_libraries(ob_wire PUBLIC ob_protocol ob_base OpenSSL::SSL PkgConfig::lz4)
 target_sources(ob_wire PRIVATE cuda_image.c)
 

@@ -48,6 +48,16 @@ void ob_journal_init(struct ob_journal *journal)
     ob_list_init(&journal->frames);
 }
 
+void ob_journal_rehome(struct ob_journal *journal, const struct ob_journal *old)
+{
+    struct ob_list *frames = &journal->frames;
+    if (journal->unsent == &old->frames)
+        journal->unsent = frames;
+    if (frames->next == &old->frames)
+        ob_list_init(frames);
+    frames->next->previous = frames->previous->next = frames;
+}
+
 void ob_journal_fini(struct ob_journal *journal)
 {
     while (!ob_list_empty(&journal->frames))
@@ -95,6 +105,14 @@ int ob_journal_keep(struct ob_journal *journal, uint64_t channel)
             return OB_ERR_MEMORY;
     }
     return 0;
+}
+
+bool ob_journal_borrows(const struct ob_journal *journal)
+{
+    OB_LIST_FOR_EACH (node, &journal->frames)
+        if (!frame_of(node)->storage)
+            return true;
+    return false;
 }
 
 int ob_journal_acknowledge(struct ob_journal *journal, uint64_t number, int64_t *sent_at)

@@ -26,6 +26,8 @@ struct ob_journal {
 };
 
 void ob_journal_init(struct ob_journal *journal);
+/* After the structure has been copied here from `old`. */
+void ob_journal_rehome(struct ob_journal *journal, const struct ob_journal *old);
 /* Leaves it empty. */
 void ob_journal_fini(struct ob_journal *journal);
 
@@ -35,6 +37,7 @@ int ob_journal_add(struct ob_journal *journal, uint64_t channel, enum ob_packing
                    struct ob_bytes payload, bool borrow);
 /* Copies whatever the channel's frames still borrow. Returns 0 or OB_ERR_MEMORY. */
 int ob_journal_keep(struct ob_journal *journal, uint64_t channel);
+bool ob_journal_borrows(const struct ob_journal *journal);
 /* Drops the frames up to `number`. OB_ERR_PROTOCOL if that one was never sent. Sets *sent_at to the
  * time of the newest among them, if there is one. */
 int ob_journal_acknowledge(struct ob_journal *journal, uint64_t number, int64_t *sent_at);

@@ -211,6 +211,7 @@ void ob_link_fail(struct ob_link *link, int status)
     drop_connection(link);
     ob_journal_fini(&link->out.journal);
     ob_buf_fini(&link->out.messages);
+    ob_buf_fini(&link->hold.messages);
     link->out.framed = 0;
 
     OB_LIST_FOR_EACH (node, &link->out.transfers)

@@ -32,7 +32,7 @@ struct ob_bulk {
      * sent after it has been handled yet. */
     void (*done)(struct ob_bulk *bulk, int status);
 
-    /* The link's. */
+    /* The link's. A receiver's hooks may read `moved`. */
     struct ob_list node;
     size_t moved;
     int status;
@@ -115,6 +115,20 @@ void ob_link_wake(struct ob_link *link);
 void ob_link_poll(struct ob_link *link);
 /* Waits until all messages are in the system's hands, for a process that is about to end. */
 void ob_link_wait_written(struct ob_link *link, int64_t deadline);
+
+/* For moving a session. While a link is held, new messages are kept back, and transfers stop where
+ * they are. They go on when it is released. */
+void ob_link_hold(struct ob_link *link);
+void ob_link_release(struct ob_link *link);
+/* As ob_link_send(), but past a hold, and flushed. */
+int ob_link_send_now(struct ob_link *link, const struct ob_message *message);
+/* Gives each of two clients' links the other's peer. They keep their hooks, their transfers and
+ * what they hold back. `also` runs at that moment, while no hook of either can. False if one of
+ * them is in a hook or has no connection: try again soon. */
+bool ob_link_exchange(struct ob_link *link, struct ob_link *other, void (*also)(void *argument),
+                      void *argument);
+/* Takes the bytes as if they had arrived on the channel. From the thread that runs the hooks. */
+int ob_link_fill_bulk(struct ob_link *link, uint64_t channel, struct ob_bytes data);
 
 /* Back-pressure. A receiver adds what unfinished work costs it, in bytes, and takes it off again;
  * a sender that can afford to wait asks for room before it sends more. */

@@ -206,9 +206,11 @@ static void tick(struct ob_link *link)
 static void reconnect(struct ob_link *link)
 {
     link->broken = link->has_heard = false;
+    link->is_reconnecting = true;
     ob_link_unlock(link);
     int status = link->config.reconnect(link->config.context);
     pthread_mutex_lock(&link->lock);
+    link->is_reconnecting = false;
     if (status)
         ob_link_fail(link, status);
 }

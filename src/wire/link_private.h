@@ -4,6 +4,7 @@
  *   link_send.c     messages and transfers into frames
  *   link_receive.c  frames into messages and transfers
  *   link_pump.c     which thread does the I/O, and how the others wait
+ *   link_exchange.c holding back, and changing peers
  *   link_keeper.c   the link's own thread: delayed flushes, heartbeats, reconnecting
  *
  * Any thread may write. Only the one that is `pumping` reads and runs hooks. All functions here
@@ -46,12 +47,14 @@ struct ob_link {
     pthread_cond_t changed;
     struct ob_tls *tls; /* null between connections */
     bool broken;        /* the keeper has yet to start reconnecting */
+    bool is_reconnecting;
     int close_status;
     bool finished; /* closed, and the last hook has run */
     bool stopping;
     bool disowned; /* the host program has closed our descriptors */
     struct ob_ring ring;
 
+    /* Apart from their transfers, `out` and `in` belong with the peer: see ob_link_exchange(). */
     struct {
         struct ob_buf messages; /* encoded; the first `framed` bytes are in the journal */
         size_t framed;
@@ -80,6 +83,11 @@ struct ob_link {
         size_t unacknowledged_bytes;
         int64_t backlog, reported_backlog;
     } in;
+
+    struct {
+        bool is_on;
+        struct ob_buf messages;
+    } hold;
 
     struct ob_list done; /* transfers whose hook is due */
     bool pumping, pump_asleep, pump_awaits_room, in_hook;

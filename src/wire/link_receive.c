@@ -177,13 +177,9 @@ static int unpack(struct ob_link *link, struct ob_bytes *plain)
     return status;
 }
 
-static int accept_bulk(struct ob_link *link)
+/* Bytes with no `data` are in their place already. */
+static int advance_bulk(struct ob_link *link, struct ob_bulk *bulk, struct ob_bytes plain)
 {
-    struct ob_bulk *bulk = expected_bulk(link);
-    struct ob_bytes plain = {NULL, link->in.header.size};
-    int status = link->in.header.packing == OB_PACKING_PLAIN ? 0 : unpack(link, &plain);
-    if (status || !bulk)
-        return status;
     if (!has_room_for(bulk, plain.size))
         return OB_ERR_PROTOCOL;
 
@@ -195,6 +191,27 @@ static int accept_bulk(struct ob_link *link)
         ob_link_finish_transfer(link, bulk, 0);
     }
     return 0;
+}
+
+static int accept_bulk(struct ob_link *link)
+{
+    struct ob_bulk *bulk = expected_bulk(link);
+    struct ob_bytes plain = {NULL, link->in.header.size};
+    int status = link->in.header.packing == OB_PACKING_PLAIN ? 0 : unpack(link, &plain);
+    return status || !bulk ? status : advance_bulk(link, bulk, plain);
+}
+
+int ob_link_fill_bulk(struct ob_link *link, uint64_t channel, struct ob_bytes data)
+{
+    if (!ob_link_lock(link))
+        return OB_ERR_LOST;
+    struct ob_bulk *bulk = ob_map_get(&link->in.transfers, channel);
+    bool is_arriving =
+        link->in.header_got == OB_FRAME_HEADER_BYTES && link->in.header.channel == channel;
+    int status = is_arriving ? OB_ERR_PROTOCOL : bulk ? advance_bulk(link, bulk, data) : 0;
+    ob_link_hand_on(link);
+    ob_link_unlock(link);
+    return status;
 }
 
 static void account_for_frame(struct ob_link *link)

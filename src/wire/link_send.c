@@ -16,10 +16,15 @@ static size_t queued_bytes(const struct ob_link *link)
     return link->out.messages.size - link->out.framed;
 }
 
+static size_t unsent_bytes(const struct ob_link *link)
+{
+    return queued_bytes(link) + link->hold.messages.size;
+}
+
 void ob_link_update_room(struct ob_link *link)
 {
     uint64_t ahead = link->out.peer_backlog + link->out.journal.message_bytes;
-    bool room = queued_bytes(link) < QUEUE_BYTES && ahead < OB_WINDOW_BYTES;
+    bool room = unsent_bytes(link) < QUEUE_BYTES && ahead < OB_WINDOW_BYTES;
     atomic_store_explicit(&link->queued_bytes, queued_bytes(link), memory_order_relaxed);
     if (room != link->has_room) {
         link->has_room = room;
@@ -154,7 +159,7 @@ bool ob_link_is_written(const struct ob_link *link)
 bool ob_link_can_write_bulk(const struct ob_link *link)
 {
     const struct ob_journal *journal = &link->out.journal;
-    return !ob_list_empty(&link->out.transfers) && ob_link_is_written(link) &&
+    return !ob_list_empty(&link->out.transfers) && !link->hold.is_on && ob_link_is_written(link) &&
            journal->bytes < OB_JOURNAL_BYTES - MESSAGE_RESERVE_BYTES &&
            journal->bytes < ob_pace_flight_bytes(&link->out.pace) &&
            journal->shared_frames < OB_RING_SLOTS;
@@ -217,21 +222,33 @@ bool ob_link_write_bulk_frame(struct ob_link *link)
     return true;
 }
 
-int ob_link_send(struct ob_link *link, const struct ob_message *message)
+static int send_message(struct ob_link *link, const struct ob_message *message, bool is_urgent)
 {
     ob_message_trace(link->config.peer, "to", message);
     if (!ob_link_lock(link))
         return OB_ERR_LOST;
-    int status = link->closed ? OB_ERR_LOST : ob_message_encode(&link->out.messages, message);
+    struct ob_buf *queue =
+        link->hold.is_on && !is_urgent ? &link->hold.messages : &link->out.messages;
+    int status = link->closed ? OB_ERR_LOST : ob_message_encode(queue, message);
     if (!status) {
         ob_link_schedule_flush(link);
-        if (queued_bytes(link) >= BATCH_BYTES) {
+        if (is_urgent || unsent_bytes(link) >= BATCH_BYTES) {
             ob_link_write_messages(link);
             ob_link_hand_on(link);
         }
     }
     ob_link_unlock(link);
     return status;
+}
+
+int ob_link_send(struct ob_link *link, const struct ob_message *message)
+{
+    return send_message(link, message, false);
+}
+
+int ob_link_send_now(struct ob_link *link, const struct ob_message *message)
+{
+    return send_message(link, message, true);
 }
 
 void ob_link_flush(struct ob_link *link)

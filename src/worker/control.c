@@ -37,8 +37,10 @@ static void greet(struct ob_worker *worker)
 
 static void hear(struct ob_worker *worker, const struct ob_message *message)
 {
-    (void)worker;
     switch (message->type) {
+    case OB_MSG_MOVE_ORDER:
+        ob_move_order(worker, &message->move_order);
+        break;
     case OB_MSG_ECHO:
         ob_control_tell(OB_ECHOED(.ticket = message->echo.ticket));
         break;

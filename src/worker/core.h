@@ -7,6 +7,7 @@
  *   dispatch.c  messages and tasks to the executors
  *   control.c   messages to and from the gateway
  *   figures.c   what the session has used, for the gateway
+ *   move*.c     moving the session: see move_private.h
  *   output.c    what kernels print, to the client */
 #ifndef OB_WORKER_CORE_H
 #define OB_WORKER_CORE_H
@@ -28,6 +29,15 @@ struct ob_running_executor {
     uint32_t listed_as[OB_MAX_DEVICES]; /* each offered device's place in the welcome */
 };
 
+enum ob_move_stage {
+    OB_MOVE_NONE,
+    OB_MOVE_OUTLINED,
+    /* In these, the client may not use the APIs. */
+    OB_MOVE_SETTLING,
+    OB_MOVE_PACKED,
+    OB_MOVE_ARRIVING,
+};
+
 struct ob_worker {
     struct ob_link *link;
     struct ob_running_executor executors[OB_EXECUTORS];
@@ -46,6 +56,12 @@ struct ob_worker {
         pthread_cond_t opened;
         uint64_t attempt; /* of the newest connection, or 0 */
     } door;
+
+    struct {
+        _Atomic enum ob_move_stage stage; /* only the dispatcher changes it */
+        bool is_refused;
+        bool has_state; /* so it cannot be a target */
+    } move;
 
     struct {
         atomic_bool waiting;
@@ -78,6 +94,16 @@ int ob_door_await_return(void *context);
 
 int ob_dispatch_init(struct ob_worker *worker, struct ob_error *error);
 _Noreturn void ob_dispatch_run(struct ob_worker *worker);
+
+/* The one that serves the message's group, or null. */
+const struct ob_running_executor *ob_executor_for(const struct ob_worker *worker,
+                                                  const struct ob_message *message);
+
+/* From any thread. */
+void ob_move_order(struct ob_worker *worker, const struct ob_msg_move_order *wanted);
+int ob_move_handle(struct ob_worker *worker, const struct ob_message *message);
+/* After every task, message and transfer. */
+void ob_move_advance(struct ob_worker *worker);
 
 int ob_output_capture(struct ob_worker *worker, struct ob_error *error);
 

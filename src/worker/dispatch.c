@@ -4,15 +4,25 @@
 
 #include <stdio.h>
 
-static int execute(struct ob_worker *worker, const struct ob_message *message)
+const struct ob_running_executor *ob_executor_for(const struct ob_worker *worker,
+                                                  const struct ob_message *message)
 {
     enum ob_message_group group = ob_message_info(message->type)->group;
     for (size_t api = 0; api < OB_EXECUTORS; api++) {
         const struct ob_running_executor *running = &worker->executors[api];
         if (running->executor && running->executor->group == group)
-            return running->executor->handle(running->state, message);
+            return running;
     }
-    return OB_ERR_PROTOCOL;
+    return NULL;
+}
+
+static int execute(struct ob_worker *worker, const struct ob_message *message)
+{
+    const struct ob_running_executor *running = ob_executor_for(worker, message);
+    if (!running || worker->move.stage >= OB_MOVE_SETTLING)
+        return OB_ERR_PROTOCOL;
+    worker->move.has_state = true;
+    return running->executor->handle(running->state, message);
 }
 
 /* A request that came in two parts. */
@@ -66,6 +76,10 @@ static int handle(struct ob_worker *worker, const struct ob_message *message)
         return remember(worker, &message->remember);
     case OB_MSG_RECALL:
         return recall(worker, &message->recall);
+#define CASE(NAME, name) case OB_MSG_##NAME:
+        OB_MOVE_TO_WORKER(CASE)
+#undef CASE
+        return ob_move_handle(worker, message);
     default:
         return execute(worker, message);
     }
@@ -116,7 +130,8 @@ static int receive(void *context, const struct ob_message *message, struct ob_by
 
 static void drained(void *context)
 {
-    const struct ob_worker *worker = context;
+    struct ob_worker *worker = context;
+    ob_move_advance(worker);
     for (size_t api = 0; api < OB_EXECUTORS; api++) {
         const struct ob_running_executor *running = &worker->executors[api];
         if (running->executor && running->executor->drained)

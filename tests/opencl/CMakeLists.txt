@@ -2,7 +2,7 @@ ob_unit_test(opencl_source test_source.c LIBRARIES ob_opencl_source)
 
 # An ordinary OpenCL program, which test_opencl.py runs directly and through Outboard.
 add_executable(opencl-checks checks.c checks_bounds.c checks_devices.c checks_events.c
-               checks_memory.c checks_programs.c checks_remote.c checks_svm.c)
+               checks_memory.c checks_moving.c checks_programs.c checks_remote.c checks_svm.c)
 target_include_directories(opencl-checks PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(opencl-checks PRIVATE ob_base PkgConfig::opencl PkgConfig::cmocka)
 

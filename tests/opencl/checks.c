@@ -194,6 +194,7 @@ int main(int argc, char **argv)
         {"spanning", check_spanning}, {"dying-server", check_dying_server},
         {"devices", check_devices},   {"svm", check_svm},
         {"bounds", check_bounds},     {"neighbours", check_neighbours},
+        {"moving", check_moving},     {"travelling", check_travelling},
     };
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (argc > 2)

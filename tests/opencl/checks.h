@@ -67,5 +67,7 @@ int check_neighbours(void);
 int check_remote(void);
 int check_spanning(void);
 int check_dying_server(void);
+int check_moving(void);
+int check_travelling(void);
 
 #endif

@@ -141,6 +141,7 @@ static void finish(struct ob_task *task)
 {
     struct build *build = OB_CONTAINER_OF(task, struct build, task);
     build->program->object.status = build->answer.status;
+    ob_cl.build_count--;
     build->answer.log = ob_buf_text(&build->log);
     ob_worker_forward_output(ob_cl.worker);
     ob_cl_send(&(struct ob_message){.type = OB_MSG_CL_BUILT, .cl_built = build->answer});
@@ -195,6 +196,7 @@ int ob_cl_serve_cl_build(const struct ob_message *message)
 
     program->object.references++;
     context->object.references++;
+    ob_cl.build_count++;
     *build = (struct build){.task.run = finish,
                             .context = context,
                             .program = program,

@@ -1,5 +1,5 @@
 /* The OpenCL executor's face to the worker's core. */
-#include "worker/opencl/schedule.h"
+#include "worker/opencl/move.h"
 
 struct ob_cl_state ob_cl;
 
@@ -25,12 +25,17 @@ static int serve(const struct ob_message *message)
     }
 }
 
+int ob_cl_serve(const struct ob_message *message)
+{
+    int err = serve(message);
+    ob_quota_count_objects(&ob_opencl_executor, ob_cl.objects.count);
+    return err ? err : ob_cl_records_note(message);
+}
+
 static int handle(void *state, const struct ob_message *message)
 {
     (void)state;
-    int err = serve(message);
-    ob_quota_count_objects(&ob_opencl_executor, ob_cl.objects.count);
-    return err;
+    return ob_cl_serve(message);
 }
 
 static void drained(void *state)
@@ -39,10 +44,22 @@ static void drained(void *state)
     ob_cl_schedule_flush();
 }
 
+static const struct ob_mobility mobility = {
+    .outline = ob_cl_outline,
+    .settle = ob_cl_settle,
+    .pack = ob_cl_pack,
+    .fetch = ob_cl_fetch,
+    .stay = ob_cl_stay,
+    .unpack = ob_cl_unpack,
+    .is_unpacking = ob_cl_is_unpacking,
+    .arrive = ob_cl_arrive,
+};
+
 const struct ob_executor ob_opencl_executor = {
     .name = "OpenCL",
     .group = OB_GROUP_OPENCL,
     .start = start,
     .handle = handle,
     .drained = drained,
+    .mobility = &mobility,
 };

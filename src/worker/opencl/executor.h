@@ -10,6 +10,7 @@
 #include "worker/quota.h"
 
 #include <CL/cl.h>
+#include <stdatomic.h>
 
 _Static_assert(sizeof(size_t) == sizeof(uint64_t), "sizes go from the wire to the driver as is");
 
@@ -32,6 +33,14 @@ struct ob_cl_object {
     unsigned references;
     cl_int status; /* if negative, there is no driver's object */
     void (*fini)(struct ob_cl_object *object);
+    struct ob_cl_record *record; /* for a move */
+};
+
+/* Keeps profiling times running on over a move. All are in the program's time, but `latest_at`. */
+struct ob_cl_clock {
+    uint64_t offset, earliest, latest;
+    int64_t latest_at;
+    bool lacks_offset;
 };
 
 /* Whatever points to a device holds a reference. A root device is not in the table. */
@@ -44,6 +53,7 @@ struct ob_cl_device {
     bool shares_memory; /* so mapping a buffer copies nothing */
     bool is_cpu;
     bool has_had_queue;
+    struct ob_cl_clock clock; /* of a root */
 };
 
 struct ob_cl_context {
@@ -64,7 +74,7 @@ struct ob_cl_queue {
     struct ob_list held, running; /* of commands, the second only of those that are watched */
     unsigned barriers;            /* in those lists */
     unsigned unwatched;           /* commands submitted since the last that was watched */
-    uint64_t last_submitted;
+    uint64_t last_submitted, last_seen_out;
     bool is_active; /* the device may still have work from it */
     bool needs_flush;
 };
@@ -77,7 +87,7 @@ struct ob_cl_sampler {
 struct ob_cl_memory {
     struct ob_cl_object object;
     cl_mem native;
-    bool is_image;
+    bool is_image, is_allocation;
     size_t extent[3];           /* a buffer's is its size, 1 and 1 */
     size_t pixel_bytes;         /* 1 for a buffer */
     char *shared;               /* its address, if it is an allocation of shared virtual memory */
@@ -89,7 +99,8 @@ struct ob_cl_memory {
 struct ob_cl_kernel {
     cl_kernel native;
     uint32_t parameter_count;
-    uint8_t *kinds; /* of enum ob_cl_parameter_kind */
+    uint8_t *kinds;                              /* of enum ob_cl_parameter_kind */
+    uint64_t most_group_items, most_local_bytes; /* that a launch has had */
 };
 
 /* A program as built for one device. */
@@ -108,7 +119,13 @@ extern struct ob_cl_state {
     struct ob_cl_device devices[OB_MAX_DEVICES];
     uint32_t device_count;
     struct ob_map objects;
+    unsigned build_count; /* under way */
+    bool is_arriving;     /* from another server */
+    atomic_bool is_settling;
 } ob_cl;
+
+/* executor.c: what struct ob_executor's `handle` does. */
+int ob_cl_serve(const struct ob_message *message);
 
 #define OB_CL_DECLARE_HANDLER(NAME, name) int ob_cl_serve_##name(const struct ob_message *message);
 OB_OPENCL_TO_WORKER(OB_CL_DECLARE_HANDLER)

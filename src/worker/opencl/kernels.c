@@ -202,6 +202,18 @@ static void pin_argument(struct ob_cl_command *command, enum ob_cl_parameter_kin
     ob_cl_command_pin(command, object);
 }
 
+static void note_use(struct ob_cl_kernel *kernel, const struct ob_msg_cl_launch *launch)
+{
+    uint64_t items = 1, bytes = 0;
+    for (uint32_t i = 0; i < launch->local.count; i++)
+        items *= launch->local.items[i];
+    for (uint32_t i = 0; i < kernel->parameter_count; i++)
+        if (kernel->kinds[i] == OB_CL_PARAMETER_KIND_LOCAL)
+            bytes += launch->arguments.items[i].word;
+    kernel->most_group_items = OB_MAX(kernel->most_group_items, items);
+    kernel->most_local_bytes = OB_MAX(kernel->most_local_bytes, bytes);
+}
+
 static int accept_launch(struct ob_cl_command *command, const struct ob_message *message)
 {
     const struct ob_msg_cl_launch *launch = &message->cl_launch;
@@ -213,7 +225,8 @@ static int accept_launch(struct ob_cl_command *command, const struct ob_message 
         (launch->offset.count && launch->offset.count != dimensions))
         return OB_ERR_PROTOCOL;
 
-    const struct ob_cl_kernel *kernel = &program->kernels[launch->function];
+    struct ob_cl_kernel *kernel = &program->kernels[launch->function];
+    note_use(kernel, launch);
     ob_cl_command_pin(command, program);
     for (uint32_t i = 0; i < kernel->parameter_count; i++)
         pin_argument(command, kernel->kinds[i], launch->arguments.items[i].word);

@@ -1,6 +1,6 @@
 /* Creates buffers and images. */
 #include "base/block.h"
-#include "worker/opencl/executor.h"
+#include "worker/opencl/move.h"
 
 #include <stdlib.h>
 
@@ -23,6 +23,11 @@ static void upload_done(struct ob_bulk *bulk, int status)
     struct upload *upload = OB_CONTAINER_OF(bulk, struct upload, bulk);
     upload->has_arrived = !status;
     ob_cl_object_drop(&upload->object);
+}
+
+const struct ob_bulk *ob_cl_upload_transfer(const struct ob_cl_object *upload)
+{
+    return &((const struct upload *)upload)->bulk;
 }
 
 int ob_cl_serve_cl_upload(const struct ob_message *message)

@@ -1,10 +1,14 @@
 /* The table of objects, and the simple ones: contexts, queues and samplers. */
-#include "worker/opencl/schedule.h"
+#include "worker/opencl/move.h"
 
 #include <stdlib.h>
 
 void ob_cl_send(const struct ob_message *message)
 {
+    if (ob_cl.is_arriving) {
+        ob_cl_overhear(message);
+        return;
+    }
     int err = ob_link_send(ob_cl.link, message);
     if (err && err != OB_ERR_LOST)
         ob_link_close(ob_cl.link, err);
@@ -42,6 +46,8 @@ void ob_cl_object_drop(struct ob_cl_object *object)
     if (!object || --object->references)
         return;
     object->fini(object);
+    if (object->record)
+        ob_cl_record_drop(object->record);
     free(object);
 }
 
@@ -82,6 +88,20 @@ static void context_fini(struct ob_cl_object *object)
         ob_cl_object_drop(&context->devices[i]->object);
 }
 
+/* Each once: after a move, one device may stand in for several. */
+static cl_uint list_natives(const struct ob_cl_context *context, cl_device_id *natives)
+{
+    cl_uint count = 0;
+    for (uint32_t i = 0; i < context->device_count; i++) {
+        cl_uint place = 0;
+        while (place < count && natives[place] != context->devices[i]->native)
+            place++;
+        natives[place] = context->devices[i]->native;
+        count += place == count;
+    }
+    return count;
+}
+
 int ob_cl_serve_cl_create_context(const struct ob_message *message)
 {
     const struct ob_msg_cl_create_context *create = &message->cl_create_context;
@@ -102,10 +122,9 @@ int ob_cl_serve_cl_create_context(const struct ob_message *message)
     cl_device_id *natives = calloc(count, sizeof(cl_device_id));
     if (!natives)
         return OB_ERR_MEMORY;
-    for (uint32_t i = 0; i < count; i++)
-        natives[i] = context->devices[i]->native;
     cl_int status;
-    context->native = clCreateContext(NULL, count, natives, NULL, NULL, &status);
+    context->native =
+        clCreateContext(NULL, list_natives(context, natives), natives, NULL, NULL, &status);
     free(natives);
     ob_cl_object_settle(&context->object, status, "create a context");
     return 0;

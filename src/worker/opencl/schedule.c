@@ -1,4 +1,4 @@
-#include "worker/opencl/schedule.h"
+#include "worker/opencl/move.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -16,11 +16,17 @@ static struct {
     atomic_uint unretired; /* commands; also read by the driver's threads */
     unsigned active_queues;
     unsigned open_gates;
+    unsigned seeing_out; /* markers of ob_cl_schedule_see_out() */
 } scheduler = {.busy = {&scheduler.busy, &scheduler.busy}};
 
 static struct ob_cl_command *command_of(const struct ob_list *node)
 {
     return OB_CONTAINER_OF(node, struct ob_cl_command, node);
+}
+
+static struct ob_cl_queue *queue_of(const struct ob_list *node)
+{
+    return OB_CONTAINER_OF(node, struct ob_cl_queue, busy_node);
 }
 
 static struct ob_cl_command *wait_of(const struct ob_cl_command *command, uint32_t index)
@@ -41,14 +47,56 @@ void ob_cl_schedule_queue_init(struct ob_cl_queue *queue)
     ob_list_init(&queue->running);
 }
 
+struct last_marker {
+    struct ob_task task;
+    cl_event native;
+};
+
+static void seen_out(struct ob_task *task)
+{
+    struct last_marker *marker = OB_CONTAINER_OF(task, struct last_marker, task);
+    clReleaseEvent(marker->native);
+    free(marker);
+    scheduler.seeing_out--;
+}
+
+static void CL_CALLBACK on_last_marker(cl_event native, cl_int status, void *marker)
+{
+    (void)native;
+    (void)status;
+    ob_worker_post(ob_cl.worker, &((struct last_marker *)marker)->task);
+}
+
+void ob_cl_schedule_see_out(struct ob_cl_queue *queue)
+{
+    if (!queue->is_active || !queue->native || queue->last_seen_out == queue->last_submitted)
+        return;
+    queue->last_seen_out = queue->last_submitted;
+    struct last_marker *marker = calloc(1, sizeof(*marker));
+    if (marker && !clEnqueueMarkerWithWaitList(queue->native, 0, NULL, &marker->native)) {
+        marker->task.run = seen_out;
+        if (!clSetEventCallback(marker->native, CL_COMPLETE, on_last_marker, marker)) {
+            scheduler.seeing_out++;
+            clFlush(queue->native);
+            return;
+        }
+        clReleaseEvent(marker->native);
+    }
+    free(marker);
+    clFinish(queue->native); /* all that the driver has can finish with no help */
+}
+
+/* The device goes on with the queue's work. */
 void ob_cl_schedule_queue_fini(struct ob_cl_queue *queue)
 {
+    ob_cl_schedule_see_out(queue);
     set_active(queue, false);
 }
 
 bool ob_cl_schedule_is_idle_for(const struct ob_cl_command *command)
 {
-    return !scheduler.active_queues && !command->wait_count && ob_list_empty(&command->queue->held);
+    return !scheduler.active_queues && !command->wait_count &&
+           ob_list_empty(&command->queue->held) && !ob_cl.is_arriving;
 }
 
 void ob_cl_command_fail(struct ob_cl_command *command, cl_int status)
@@ -142,12 +190,14 @@ bool ob_cl_command_is_next(const struct ob_cl_command *command)
     return !is_behind(command, &command->queue->running);
 }
 
-static uint32_t read_times(cl_event native, uint64_t times[TIMES])
+static uint32_t read_times(const struct ob_cl_command *command, uint64_t times[TIMES])
 {
     uint32_t count = 0;
-    while (count < TIMES && !clGetEventProfilingInfo(native, CL_PROFILING_COMMAND_QUEUED + count,
-                                                     sizeof(*times), &times[count], NULL))
+    while (count < TIMES &&
+           !clGetEventProfilingInfo(command->native, CL_PROFILING_COMMAND_QUEUED + count,
+                                    sizeof(*times), &times[count], NULL))
         count++;
+    ob_cl_clock_adjust(command->queue->device, times, count);
     return count;
 }
 
@@ -159,7 +209,7 @@ static void send_completion(const struct ob_cl_command *command, cl_int status)
 
     ob_worker_forward_output(ob_cl.worker);
     ob_cl_send(OB_CL_COMPLETED(.event = command->object.id, .status = status,
-                               .times = {times, is_timed ? read_times(command->native, times) : 0},
+                               .times = {times, is_timed ? read_times(command, times) : 0},
                                .data = {command->staging, size}));
 }
 
@@ -197,7 +247,7 @@ static void CL_CALLBACK on_native_complete(cl_event native, cl_int status, void 
     send_completion(command, CL_COMPLETE);
     ob_worker_defer(ob_cl.worker, &command->task);
     ob_link_flush(ob_cl.link);
-    if (scheduler.unretired > 1)
+    if (scheduler.unretired > 1 || ob_cl.is_settling)
         ob_worker_hurry(ob_cl.worker);
 }
 
@@ -289,7 +339,7 @@ static void submit(struct ob_cl_command *command, const struct ob_message *messa
 
 static bool try_submit(struct ob_cl_command *command, const struct ob_message *message)
 {
-    if (command->is_on_device || is_behind(command, &command->queue->held))
+    if (command->is_on_device || ob_cl.is_arriving || is_behind(command, &command->queue->held))
         return false;
     for (uint32_t i = 0; i < command->wait_count; i++)
         if (wait_of(command, i)->stage == OB_CL_HELD)
@@ -343,7 +393,7 @@ void ob_cl_schedule_advance(void)
     for (bool progress = true; progress;) {
         progress = false;
         OB_LIST_FOR_EACH (node, &scheduler.busy) {
-            struct ob_cl_queue *queue = OB_CONTAINER_OF(node, struct ob_cl_queue, busy_node);
+            struct ob_cl_queue *queue = queue_of(node);
             progress |= try_each(queue, &queue->running, try_report);
             progress |= try_each(queue, &queue->held, try_submit_held);
         }
@@ -353,7 +403,7 @@ void ob_cl_schedule_advance(void)
 void ob_cl_schedule_flush(void)
 {
     OB_LIST_FOR_EACH (node, &scheduler.busy) {
-        struct ob_cl_queue *queue = OB_CONTAINER_OF(node, struct ob_cl_queue, busy_node);
+        struct ob_cl_queue *queue = queue_of(node);
         if (queue->needs_flush && queue->native)
             clFlush(queue->native);
         queue->needs_flush = false;
@@ -362,6 +412,42 @@ void ob_cl_schedule_flush(void)
             ob_cl_object_drop(&queue->object);
         }
     }
+}
+
+/* A read that maps its buffer is held while the driver maps it and the link sends it. */
+static bool queue_is_at_rest(const struct ob_cl_queue *queue)
+{
+    if (!ob_list_empty(&queue->running))
+        return false;
+    OB_LIST_FOR_EACH (node, &queue->held)
+        if (command_of(node)->is_on_device || command_of(node)->bulk.is_sending)
+            return false;
+    return true;
+}
+
+bool ob_cl_schedule_is_at_rest(void)
+{
+    OB_LIST_FOR_EACH (node, &scheduler.busy)
+        if (!queue_is_at_rest(queue_of(node)))
+            return false;
+    return !scheduler.seeing_out;
+}
+
+static int compare_sequences(const void *a, const void *b)
+{
+    uint64_t first = (*(struct ob_cl_command *const *)a)->sequence;
+    uint64_t second = (*(struct ob_cl_command *const *)b)->sequence;
+    return (first > second) - (first < second);
+}
+
+void ob_cl_schedule_list_held(struct ob_buf *out)
+{
+    const size_t size = sizeof(struct ob_cl_command *);
+    OB_LIST_FOR_EACH (busy, &scheduler.busy)
+        OB_LIST_FOR_EACH (node, &queue_of(busy)->held)
+            ob_buf_append(out, &(struct ob_cl_command *){command_of(node)}, size);
+    if (out->size)
+        qsort(out->data, out->size / size, size, compare_sequences);
 }
 
 static int hold(struct ob_cl_command *command, const struct ob_message *message)

@@ -73,6 +73,14 @@ void ob_cl_schedule_queue_fini(struct ob_cl_queue *queue);
 /* True if a blocking call on the command's queue would return at once. */
 bool ob_cl_schedule_is_idle_for(const struct ob_cl_command *command);
 
+/* For a move. True if nothing more will happen until the client speaks, apart from commands that
+ * nobody watches. */
+bool ob_cl_schedule_is_at_rest(void);
+/* Makes that false until the queue's are over too. */
+void ob_cl_schedule_see_out(struct ob_cl_queue *queue);
+/* Appends a pointer to each held command, in the order that they came. */
+void ob_cl_schedule_list_held(struct ob_buf *out);
+
 /* Keeps the object until the command is submitted. The command fails if the object did. */
 void ob_cl_command_pin(struct ob_cl_command *command, void *object);
 void *ob_cl_command_used(const struct ob_cl_command *command, uint32_t index);

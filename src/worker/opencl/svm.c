@@ -1,14 +1,21 @@
 /* Shared virtual memory. Each allocation has a buffer over it, which transfers use. */
-#include "worker/opencl/executor.h"
+#include "worker/opencl/move.h"
 
 #include "wire/twin.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+/* Clear of programs, libraries, CUDA's windows and AddressSanitizer, in client and worker alike. */
+#define QUIET_START (UINT64_C(48) << 40)
+#define QUIET_BYTES (UINT64_C(16) << 40)
 
 struct allocation {
     struct ob_task task;
     struct ob_cl_context *context; /* held */
     void *base;
+    size_t mapped_bytes; /* 0 if the driver allocated it */
 
     /* If it is fine-grained. */
     uint64_t id;
@@ -26,7 +33,9 @@ static struct allocation *allocation_of(struct ob_list *node)
 static void free_allocation(struct ob_task *task)
 {
     struct allocation *allocation = OB_CONTAINER_OF(task, struct allocation, task);
-    if (allocation->base)
+    if (allocation->mapped_bytes)
+        munmap(allocation->base, allocation->mapped_bytes);
+    else if (allocation->base)
         clSVMFree(allocation->context->native, allocation->base);
     ob_cl_object_drop(&allocation->context->object);
     ob_list_remove(&allocation->node);
@@ -49,20 +58,66 @@ static bool has_svm(const struct ob_cl_context *context)
     return svm && context->native;
 }
 
-/* Drivers refuse large alignments, so this asks for a page more. No two allocations then start in
- * one page, and none starts in the page where another ends. */
+/* A kernel on a CPU can use any memory of the process. */
+static bool takes_any_memory(const struct ob_cl_context *context)
+{
+    for (uint32_t i = 0; i < context->device_count; i++)
+        if (!context->devices[i]->is_cpu || !context->devices[i]->shares_memory)
+            return false;
+    return true;
+}
+
+/* The workers that a session has had must not all start at one place. */
+static uint64_t next_quiet_address(size_t size)
+{
+    static uint64_t next;
+    if (!next && getrandom(&next, sizeof(next), 0) < 0)
+        next = 0;
+    uint64_t offset = ob_round_up(next % QUIET_BYTES, 64 * OB_KIB);
+    next = offset + size;
+    return QUIET_START + offset;
+}
+
+static void *map_near(struct allocation *allocation, uint64_t address, size_t size)
+{
+    void *base = mmap((void *)(uintptr_t)address, size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (base == MAP_FAILED)
+        return NULL;
+    allocation->mapped_bytes = size;
+    return base;
+}
+
+/* A driver chooses addresses that another process cannot be sure to have free, so where we can, we
+ * choose them. Drivers also refuse large alignments, so a new allocation has a page more. No two
+ * then start in one page, and none starts in the page where another ends. */
+static void *find_memory(struct allocation *allocation, const struct ob_msg_cl_allocate *request,
+                         uint64_t address)
+{
+    size_t padded = request->size + request->page_bytes;
+    cl_svm_mem_flags grain = request->is_fine_grained ? CL_MEM_SVM_FINE_GRAIN_BUFFER : 0;
+    if (!takes_any_memory(allocation->context))
+        return clSVMAlloc(allocation->context->native, CL_MEM_READ_WRITE | grain, padded, 0);
+    if (!address)
+        return map_near(allocation, next_quiet_address(padded), padded);
+    return map_near(allocation, address, request->size);
+}
+
+/* At `address`, unless that is 0. */
 static cl_int allocate(struct ob_cl_memory *memory, struct allocation *allocation,
-                       const struct ob_msg_cl_allocate *request)
+                       const struct ob_msg_cl_allocate *request, uint64_t address)
 {
     cl_context context = allocation->context->native;
     size_t size = request->size, page_bytes = request->page_bytes;
-    cl_svm_mem_flags grain = request->is_fine_grained ? CL_MEM_SVM_FINE_GRAIN_BUFFER : 0;
     if (!has_svm(allocation->context) || ob_cl_memory_charge(memory, allocation->context, size) ||
-        !(allocation->base = clSVMAlloc(context, CL_MEM_READ_WRITE | grain, size + page_bytes, 0)))
+        !(allocation->base = find_memory(allocation, request, address)))
         return CL_MEM_OBJECT_ALLOCATION_FAILURE;
 
-    char *start = (char *)allocation->base + -(uintptr_t)allocation->base % page_bytes;
-    if (grain) {
+    if (address && (uintptr_t)allocation->base != address)
+        return CL_INVALID_HOST_PTR;
+    char *start =
+        (char *)allocation->base + (address ? 0 : -(uintptr_t)allocation->base % page_bytes);
+    if (request->is_fine_grained) {
         allocation->twin = (struct ob_twin){memset(start, 0, size), calloc(1, size), size};
         if (!allocation->twin.twin)
             return CL_OUT_OF_HOST_MEMORY;
@@ -76,9 +131,9 @@ static cl_int allocate(struct ob_cl_memory *memory, struct allocation *allocatio
     return status;
 }
 
-int ob_cl_serve_cl_allocate(const struct ob_message *message)
+static int add_allocation(const struct ob_msg_cl_allocate *request, uint64_t address,
+                          struct ob_cl_memory **out)
 {
-    const struct ob_msg_cl_allocate *request = &message->cl_allocate;
     struct ob_cl_context *context = ob_cl_object_find(request->context, OB_CL_KIND_CONTEXT);
     if (!context || !request->page_bytes || request->page_bytes & (request->page_bytes - 1) ||
         request->size > SIZE_MAX - request->page_bytes)
@@ -94,13 +149,43 @@ int ob_cl_serve_cl_allocate(const struct ob_message *message)
     *allocation = (struct allocation){
         .task.run = free_allocation, .context = ob_cl_object_hold(context), .id = request->id};
     ob_list_init(&allocation->node);
-    memory->object.status = allocate(memory, allocation, request);
+    memory->object.status = allocate(memory, allocation, request, address);
+    memory->is_allocation = true;
     if (memory->object.status) {
         ob_cl_memory_refund(memory);
         free_allocation(&allocation->task);
     }
-    ob_cl_send(OB_CL_ALLOCATED(.ticket = request->ticket, .address = (uintptr_t)memory->shared));
+    *out = memory;
     return 0;
+}
+
+int ob_cl_serve_cl_allocate(const struct ob_message *message)
+{
+    struct ob_cl_memory *memory;
+    int err = add_allocation(&message->cl_allocate, 0, &memory);
+    if (!err)
+        ob_cl_send(OB_CL_ALLOCATED(message->cl_allocate.ticket, (uintptr_t)memory->shared));
+    return err;
+}
+
+int ob_cl_svm_restore(const struct ob_msg_cl_allocate *request, uint64_t address)
+{
+    struct ob_cl_memory *memory;
+    int err = address ? add_allocation(request, address, &memory) : OB_ERR_PROTOCOL;
+    if (!err && memory->object.status == CL_INVALID_HOST_PTR)
+        ob_move_refuse(ob_cl.worker, "it cannot put shared virtual memory at %#zx", address);
+    else if (!err && memory->object.status)
+        ob_move_refuse(ob_cl.worker, "it could not allocate %zu bytes of shared virtual memory",
+                       request->size);
+    return err;
+}
+
+void ob_cl_svm_take_as_sent(void)
+{
+    OB_LIST_FOR_EACH (node, &fine_grained) {
+        struct ob_twin *twin = &allocation_of(node)->twin;
+        memcpy(twin->twin, twin->memory, twin->size);
+    }
 }
 
 int ob_cl_serve_cl_host_changed(const struct ob_message *message)
