@@ -21,8 +21,7 @@ static const char system_files[] =
     "/etc/ssl/openssl.cnf:/etc/crypto-policies:/etc/drirc:/etc/nvidia:/etc/nv_tegra_release:"
     "/dev/random:/dev/urandom:/dev/nvidia-caps";
 
-static const char devices[] =
-    "/dev/null:/dev/zero:"
+static const char cards[] =
     "/dev/nvidiactl:/dev/nvidia-uvm:/dev/nvidia-uvm-tools:/dev/nvidia[0-9]*:" /* NVIDIA */
     "/dev/nvmap:/dev/nvgpu:/dev/nvhost-*gpu:/dev/nvhost-ctrl:"                /* its Jetsons */
     "/dev/kfd:"                                                               /* AMD's ROCm */
@@ -232,11 +231,13 @@ static void add_drivers(struct ob_grants *grants)
     add_listed(grants, "OCL_ICD_FILENAMES", add_library);
 }
 
-void ob_grants_find(struct ob_grants *grants)
+void ob_grants_find(struct ob_grants *grants, bool has_cards)
 {
     ob_grants_add(grants, grants->home, OB_ACCESS_WRITE);
     add_matches(grants, "", system_files, OB_ACCESS_READ);
-    add_matches(grants, "", devices, OB_ACCESS_DEVICE);
+    add_matches(grants, "", "/dev/null:/dev/zero", OB_ACCESS_DEVICE);
+    if (has_cards)
+        add_matches(grants, "", cards, OB_ACCESS_DEVICE);
     ob_grants_add(grants, "/dev/dri", OB_ACCESS_LIST);
     add_drivers(grants);
     add_matches(grants, "", getenv(OB_SANDBOX_READ_VARIABLE), OB_ACCESS_READ);

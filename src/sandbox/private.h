@@ -51,7 +51,7 @@ struct ob_grants {
 /* Does nothing if the path is missing. */
 void ob_grants_add(struct ob_grants *grants, const char *path, enum ob_access access);
 /* The working directory, and what drivers need outside /proc and /sys. Reads the environment. */
-void ob_grants_find(struct ob_grants *grants);
+void ob_grants_find(struct ob_grants *grants, bool has_cards);
 /* Less of them for a process that can read root's files, since a card's memory is among those. */
 void ob_grants_add_kernel_files(struct ob_grants *grants, bool reads_as_root);
 bool ob_grants_cover(const struct ob_grants *grants, const char *path, bool for_writing);

@@ -146,7 +146,7 @@ static int lock_in(const struct ob_sandbox *sandbox, const struct ob_grants *gra
 static int confine(const struct ob_sandbox *sandbox, struct ob_grants *grants,
                    struct ob_error *error)
 {
-    ob_grants_find(grants);
+    ob_grants_find(grants, sandbox->has_cards);
     int status = ob_filter_prepare(mode_is("explain"), error);
     if (!status)
         status = ob_environment_reduce(grants->home, error);

@@ -26,6 +26,7 @@ size_t ob_sandbox_find_gaps(struct ob_sandbox_gap gaps[OB_SANDBOX_MAX_GAPS]);
 struct ob_sandbox {
     /* Null, or a directory that outlasts the process. Those that share it share a uid. */
     const char *cache;
+    bool has_cards; /* whether it may open GPUs' device files */
     /* Optional. Runs in another process when this one has ended, however it ends. */
     void (*afterwards)(const void *context);
     const void *context;

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "sandbox/sandbox.h"
+#include "worker/quota.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -35,20 +36,21 @@ static char *choose_cache(const struct ob_msg_worker_start *start, bool is_confi
     if (*start->cache)
         return ob_format("%s%s", start->cache, is_confined ? "" : "+unconfined");
     char *caches = is_confined ? ob_path_user(OB_USER_CACHE) : NULL;
-    char *cache = caches ? ob_format("%s/local", caches) : NULL;
+    char *cache = caches ? ob_format("%s/local-%u", caches, geteuid()) : NULL;
     free(caches);
     return cache;
 }
 
-static bool make_cache(const char *directory)
+/* Returns the directory if we can write there, or else null. */
+static const char *usable(const char *directory)
 {
     struct ob_error error;
-    int status = ob_directory_create(directory, &error);
-    if (!status && access(directory, R_OK | W_OK | X_OK))
+    int status = directory ? ob_directory_create(directory, &error) : 0;
+    if (!status && directory && access(directory, R_OK | W_OK | X_OK))
         status = ob_fail_errno(&error, "cannot use %s", directory);
     if (status)
         ob_log(OB_LOG_WARNING, "a session goes without its cache: %s", error.text);
-    return !status;
+    return status ? NULL : directory;
 }
 
 /* PoCL, Mesa, Intel's and AMD's drivers and our own follow XDG_CACHE_HOME; NVIDIA's does not. With
@@ -77,12 +79,16 @@ int ob_worker_confine(struct ob_worker *worker, const struct ob_msg_worker_start
 {
     bool is_confined = ob_sandbox_is_wanted();
     char *chosen = choose_cache(start, is_confined);
-    const char *cache = chosen && make_cache(chosen) ? chosen : NULL;
+    const char *cache = usable(chosen);
     int status = 0;
     if (is_confined) {
         wake_nvidia_driver();
-        struct ob_sandbox sandbox = {.cache = cache, .afterwards = trim_cache, .context = start};
+        struct ob_sandbox sandbox = {.cache = cache,
+                                     .has_cards = ob_quota_allows_cards(&start->quota),
+                                     .afterwards = trim_cache,
+                                     .context = start};
         status = ob_sandbox_enter(&sandbox, error);
+        cache = usable(cache); /* with no privileges now */
     }
     if (!status && (cache || is_confined))
         direct_drivers(cache);
