@@ -22,6 +22,9 @@ bool ob_device_arena_attach(struct ob_device *device, uint64_t max_buffer_size)
         return false;
     }
     arena->max_size = frames * OB_PAGE_SIZE;
+    cl_device_type type = 0;
+    clGetDeviceInfo(device->id, CL_DEVICE_TYPE, sizeof(type), &type, NULL);
+    arena->needs_scrubbing = !(type & CL_DEVICE_TYPE_CPU);
     pthread_mutex_init(&arena->turn, NULL);
     ob_list_init(&arena->mirrors);
     device->arena = arena;
@@ -44,12 +47,14 @@ cl_int ob_buffer_grow(struct ob_device_arena *arena, struct ob_buffer *buffer, s
     cl_int failure;
     struct ob_buffer larger = {
         clCreateBuffer(arena->opencl, CL_MEM_READ_WRITE, size, NULL, &failure), size};
-    if (!failure && kept && buffer->memory)
-        failure = clEnqueueCopyBuffer(arena->queue, buffer->memory, larger.memory, 0, 0, kept, 0,
+    size_t copied = buffer->memory ? kept : 0, defined = arena->needs_scrubbing ? size : kept;
+    if (!failure && copied)
+        failure = clEnqueueCopyBuffer(arena->queue, buffer->memory, larger.memory, 0, 0, copied, 0,
                                       NULL, NULL);
-    else if (!failure && kept)
-        failure = clEnqueueFillBuffer(arena->queue, larger.memory, &(uint32_t){0}, sizeof(uint32_t),
-                                      0, kept, 0, NULL, NULL);
+    if (!failure && defined > copied)
+        failure = clEnqueueFillBuffer(arena->queue, larger.memory, &(uint32_t){0},
+                                      (copied | defined) % sizeof(uint32_t) ? 1 : sizeof(uint32_t),
+                                      copied, defined - copied, 0, NULL, NULL);
     release_buffer(failure ? &larger : buffer);
     if (!failure)
         *buffer = larger;

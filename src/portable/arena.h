@@ -24,6 +24,7 @@ struct ob_mirror {
 struct ob_device_arena {
     struct ob_paging *paging;
     size_t max_size;
+    bool needs_scrubbing; /* a card's new memory may hold what another process left */
 
     pthread_mutex_t turn; /* guards the rest */
     cl_context opencl;    /* these two are made when first needed, and stay */

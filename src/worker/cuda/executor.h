@@ -109,6 +109,10 @@ OB_CUDA_TO_WORKER(OB_HANDLER)
 /* Makes it current, or returns its failure. */
 CUresult ob_cuda_enter(struct ob_cuda_context *context);
 bool ob_cuda_is_on_cpu(const struct ob_cuda_context *context);
+/* These rid new memory of other processes' bytes. The first needs a current context. */
+CUresult ob_cuda_scrub(CUdeviceptr address, size_t size);
+CUresult ob_cuda_physical_create_scrubbed(struct ob_cuda *cuda, CUdevice device, size_t size,
+                                          CUmemGenericAllocationHandle *out);
 /* Tells the client if `status` is a failure of `what`. */
 int ob_cuda_check(struct ob_cuda_context *context, CUresult status, const char *what);
 /* The same, where the client cannot go on without `what`. */

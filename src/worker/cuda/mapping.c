@@ -52,11 +52,12 @@ static int renew_credits(struct ob_cuda *cuda, CUdevice device)
     return err;
 }
 
-static CUresult allocate(struct physical *physical, CUdevice device)
+static CUresult allocate(struct ob_cuda *cuda, struct physical *physical, CUdevice device)
 {
     if (!ob_quota_take(&ob_cuda_executor, physical->index, physical->size))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult status = ob_cuda_physical_create(device, physical->size, &physical->handle);
+    CUresult status =
+        ob_cuda_physical_create_scrubbed(cuda, device, physical->size, &physical->handle);
     if (status)
         ob_quota_give(&ob_cuda_executor, physical->index, physical->size);
     return status;
@@ -74,7 +75,7 @@ int ob_serve_cu_physical_create(struct ob_cuda *cuda, const struct ob_msg_cu_phy
     CUdevice device = cuda->devices[m->device];
     *physical = (struct physical){.index = m->device, .size = m->size, .references = 1};
     ob_worker_use_device(cuda->worker, &ob_cuda_executor, m->device);
-    CUresult status = allocate(physical, device);
+    CUresult status = allocate(cuda, physical, device);
     if (status)
         free(ob_map_remove(&cuda->physicals, m->physical));
     int err = renew_credits(cuda, device);

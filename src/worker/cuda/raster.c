@@ -80,12 +80,12 @@ static CUresult allocate(struct ob_cuda_raster *array)
     if (status || (status = ob_cuda_memory_take(array->context, ob_array_bytes(shape))))
         return status;
     array->bytes = ob_array_bytes(shape);
-    if (!shape->levels)
-        return OB_DRIVER(cuArray3DCreate, &array->levels[0], &shape->descriptor);
-    status = OB_DRIVER(cuMipmappedArrayCreate, &array->mipmap, &shape->descriptor, shape->levels);
+    status = shape->levels ? OB_DRIVER(cuMipmappedArrayCreate, &array->mipmap, &shape->descriptor,
+                                       shape->levels)
+                           : OB_DRIVER(cuArray3DCreate, &array->levels[0], &shape->descriptor);
     for (unsigned level = 0; level < shape->levels && !status; level++)
         status = OB_DRIVER(cuMipmappedArrayGetLevel, &array->levels[level], array->mipmap, level);
-    return status;
+    return status ? status : ob_cuda_array_scrub(array);
 }
 
 /* The client has made the same check. */

@@ -26,5 +26,7 @@ int ob_cuda_raster_add(struct ob_cuda_context *context, uint64_t id, enum ob_cud
 /* Null unless the context has that array, and it has that level. */
 struct ob_cuda_raster *ob_cuda_array_find(const struct ob_cuda_context *context, uint64_t id,
                                           uint32_t level);
+/* Fills a new array with zeros. Its context must be current. */
+CUresult ob_cuda_array_scrub(const struct ob_cuda_raster *array);
 
 #endif

@@ -181,6 +181,8 @@ static CUresult create(struct ob_cuda_context *context, CUdeviceptr *address, si
     ob_list_append(&context->slabs, &slab->node);
     status = ob_range_add(&context->memory, &slab->range) ? open_to(slab, context->peers)
                                                           : CUDA_ERROR_OUT_OF_MEMORY;
+    if (!status)
+        status = ob_cuda_scrub(*address, size);
     if (status)
         ob_cuda_slab_destroy(slab);
     return status;

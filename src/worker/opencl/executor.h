@@ -59,6 +59,7 @@ struct ob_cl_device {
 struct ob_cl_context {
     struct ob_cl_object object;
     cl_context native;
+    cl_command_queue scrubber; /* made when first needed */
     uint32_t device_count;
     struct ob_cl_device *devices[];
 };
@@ -180,6 +181,12 @@ cl_int ob_cl_memory_charge(struct ob_cl_memory *memory, const struct ob_cl_conte
                            uint64_t bytes);
 /* Undoes that early, for storage that the driver has refused. */
 void ob_cl_memory_refund(struct ob_cl_memory *memory);
+
+/* scrub.c */
+
+bool ob_cl_context_is_on_cpu(const struct ob_cl_context *context);
+/* Rids a new buffer or image of other processes' bytes. If that fails, the driver's object goes. */
+cl_int ob_cl_scrub(struct ob_cl_context *context, struct ob_cl_memory *memory);
 
 /* svm.c */
 

@@ -165,11 +165,8 @@ int ob_cl_buffer_add(uint64_t id, uint64_t context, size_t size, struct ob_cl_me
 
 static bool suits_huge_pages(const struct source *source, size_t size)
 {
-    for (uint32_t i = 0; i < source->context->device_count; i++)
-        if (!source->context->devices[i]->is_cpu)
-            return false;
-    return !(source->flags & CL_MEM_USE_HOST_PTR) && size >= OB_HUGE_PAGE_BYTES * 3 / 4 &&
-           size < SIZE_MAX / 2;
+    return ob_cl_context_is_on_cpu(source->context) && !(source->flags & CL_MEM_USE_HOST_PTR) &&
+           size >= OB_HUGE_PAGE_BYTES * 3 / 4 && size < SIZE_MAX / 2;
 }
 
 static void CL_CALLBACK free_block(cl_mem buffer, void *block)
@@ -217,6 +214,8 @@ int ob_cl_serve_cl_create_buffer(const struct ob_message *message)
     else if (!source.status)
         memory->native = clCreateBuffer(source.context->native, source.flags, create->size,
                                         source.data, &source.status);
+    if (!source.status && !source.data)
+        source.status = ob_cl_scrub(source.context, memory);
     settle(memory, &source, "create a buffer");
     return 0;
 }
@@ -311,6 +310,8 @@ int ob_cl_serve_cl_create_image(const struct ob_message *message)
     if (!source.status)
         memory->native = clCreateImage(source.context->native, source.flags, &format, &description,
                                        source.data, &source.status);
+    if (!source.status && !source.data && !parent)
+        source.status = ob_cl_scrub(source.context, memory);
     settle(memory, &source, "create an image");
     return 0;
 }

@@ -82,6 +82,8 @@ struct ob_cl_device *ob_cl_context_device(const struct ob_cl_context *context, u
 static void context_fini(struct ob_cl_object *object)
 {
     struct ob_cl_context *context = (struct ob_cl_context *)object;
+    if (context->scrubber)
+        clReleaseCommandQueue(context->scrubber);
     if (context->native)
         clReleaseContext(context->native);
     for (uint32_t i = 0; i < context->device_count; i++)
