@@ -125,7 +125,7 @@ static cl_int allocate(struct ob_cl_memory *memory, struct allocation *allocatio
     }
     cl_int status;
     memory->native = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, size, start, &status);
-    if (!status && !grain)
+    if (!status && !request->is_fine_grained)
         status = ob_cl_scrub(allocation->context, memory);
     if (!status)
         status = clSetMemObjectDestructorCallback(memory->native, on_buffer_gone, allocation);
