@@ -15,7 +15,8 @@ test_packages=("${deb_packages[@]}" "${test_library_packages[@]}" clinfo clpeak 
 # The tests' sshd is not installed: see provide_sshd.
 test_packages+=(iproute2 openssh-client)
 # For `scripts/test --all`. piglit alone takes 2 GB.
-long_test_packages=(clang clblast-tests hashcat piglit python3-opencv)
+long_test_packages=(clang clblast-tests gcc-aarch64-linux-gnu hashcat piglit python3-opencv
+    qemu-user)
 bench_packages=("${build_packages[@]}" iproute2 python3-matplotlib)
 fuzz_packages=("${test_packages[@]}" clang-14 libclang-rt-14-dev)
 lint_packages=("${test_packages[@]}" clang-format-14 clang-tidy-14 git python3-venv shellcheck)

@@ -85,3 +85,8 @@ foreach(emitter scalar direct masked)
     portable_test_with(${emitter} matrices)
     set_tests_properties(portable_matrices_${emitter} PROPERTIES LABELS "unit;long")
 endforeach()
+
+ob_unit_test(portable_processor test_processor.c LIBRARIES portable_harness)
+ob_system_test(portable_arm_long test_arm_long.py long)
+set_property(TEST portable_arm_long APPEND PROPERTY ENVIRONMENT NVCC=${NVCC})
+set_tests_properties(portable_processor PROPERTIES LABELS "unit;long")
