@@ -122,6 +122,20 @@ static int create_figures(struct ob_workers *workers, const uint8_t *session, in
     return 0;
 }
 
+/* /proc/net/unix shows everybody the name that a socket was bound to, so that has no id in it. */
+static int listen_for(struct ob_workers *workers, const uint8_t *session, int *fd,
+                      struct ob_error *error)
+{
+    struct ob_address draft = socket_of(workers, (const uint8_t[OB_SESSION_ID_BYTES]){0});
+    unlink(draft.host);
+    int status = ob_socket_listen(&draft, fd, error);
+    if (!status && rename(draft.host, socket_of(workers, session).host))
+        status = ob_fail_errno(error, "cannot name a worker's socket");
+    if (status)
+        unlink(draft.host);
+    return status;
+}
+
 static int furnish(struct ob_workers *workers, const struct ob_msg_worker_start *start,
                    struct ob_process_plan *plan, int *answer_fd, struct ob_error *error)
 {
@@ -130,8 +144,7 @@ static int furnish(struct ob_workers *workers, const struct ob_msg_worker_start 
     if (mkdir(plan->directory, 0700))
         return ob_fail_errno(error, "cannot create %s", plan->directory);
 
-    struct ob_address address = socket_of(workers, start->session);
-    int status = ob_socket_listen(&address, &plan->fds[OB_WORKER_LISTEN_FD], error);
+    int status = listen_for(workers, start->session, &plan->fds[OB_WORKER_LISTEN_FD], error);
     if (!status)
         status = create_figures(workers, start->session, &plan->fds[OB_WORKER_FIGURES_FD], error);
     if (!status)

@@ -23,6 +23,7 @@ from sandbox_support import (
     Launcher,
     await_log,
     is_real_root,
+    may_mount,
     require_whole_sandbox,
     without_capabilities,
 )
@@ -356,8 +357,7 @@ def test_under_root_each_user_has_a_uid(lab, account):
     assert "0" not in (mallory["Uid"], mallory["Gid"]) or not is_real_root()
     assert again["Uid"] == mallory["Uid"]
     assert (alice["Uid"] != mallory["Uid"]) == (account != "user")
-    may_mount = int(status("self")["CapEff"], 16) >> 21 & 1
-    if account == "user" or (account == "root" and may_mount):
+    if account == "user" or (account == "root" and may_mount()):
         assert int(mallory["CapPrm"], 16) == 0
 
 
@@ -365,6 +365,11 @@ def test_the_operators_secrets_are_not_inherited(lab, control):
     for secret in map(str.encode, SECRETS.values()):
         assert secret not in lab.intruder.read("/proc/self/environ")
         assert secret in control.intruder.read("/proc/self/environ")
+
+
+def test_other_sessions_ids_cannot_be_learnt(lab):
+    sockets = lab.intruder.read("/proc/self/net/unix").decode()
+    assert ".socket" in sockets and alices_home(lab).name not in sockets
 
 
 def log_descriptor(lab, pid):
