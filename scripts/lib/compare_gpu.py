@@ -189,6 +189,22 @@ def consult_doctor(outboard: str, programs: dict[str, Path], remote: Route, driv
     return faults
 
 
+def check_sandbox(outboard: str, program: Path, private: Route) -> str:
+    """Prints what this machine's sandbox lacks, and what it denies the driver."""
+    print("==> The sandbox")
+    doctor = run([outboard, "doctor", "--json", "--server", "local"], private.env)
+    for finding in json.loads(doctor.stdout or "[]"):
+        if finding["check"] == "sandbox":
+            print(finding["text"])
+    command = [*private.prefix, str(program)]
+    result = run(command, private.env | {"OUTBOARD_SANDBOX": "explain", "OUTBOARD_LOG": "info"})
+    lines = (line.split(": ", 2)[-1] for line in result.stderr.splitlines() if "sandbox" in line)
+    print(*dict.fromkeys(lines), "", sep="\n")
+    if result.fault() and not run(command, private.env | {"OUTBOARD_SANDBOX": "off"}).fault():
+        return f"the driver works only with the sandbox off: {result.fault()}"
+    return result.fault()
+
+
 def find_programs(directory: Path) -> dict[str, Path]:
     """Whatever was built there and can be run."""
     return {
@@ -222,6 +238,7 @@ def test(build: Path, runtimes: list[str], rehearse: bool, scratch: str) -> bool
         path = ":".join(filter(None, [env.get("LD_LIBRARY_PATH"), *runtimes]))
         direct = Route("direct", [], env | {"LD_LIBRARY_PATH": path, "OUTBOARD_SERVERS": "?"})
 
+    sandbox = check_sandbox(outboard, programs["saxpy"], private)
     with serving(outboard, f"{scratch}/state", env) as link:
         # The server has made this choice already, and numbers what is left from 0.
         client = {name: value for name, value in env.items() if name != "CUDA_VISIBLE_DEVICES"}
@@ -229,6 +246,7 @@ def test(build: Path, runtimes: list[str], rehearse: bool, scratch: str) -> bool
         remote = Route("serve, over TLS", [outboard, "run", "--"], client)
         routes = [direct, private, remote]
         faults = {"the address window": window.fault(), **compare_programs(programs, routes)}
+        faults["sandbox"] = sandbox
         faults["speed"] = compare_speed(build / "bench/cubench", routes)
         faults["NVML"] = compare_nvml(direct, remote)
         seen = "the portable driver" if rehearse else "NVIDIA's driver"
