@@ -132,8 +132,10 @@ static bool settle_capabilities(const struct ob_grants *grants, bool *reads_as_r
     *reads_as_root = permitted & 1U << key && !reaches_all(grants);
     if (!*reads_as_root)
         return set_capabilities(0, 0);
-    return set_capabilities(1U << key, 1U << key) &&
-           !prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, key, 0, 0);
+    if (!set_capabilities(1U << key, 1U << key))
+        return false;
+    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, key, 0, 0); /* for a compiler's linker */
+    return true;
 }
 
 int ob_account_enter(enum ob_account_kind kind, const struct ob_grants *grants, bool *reads_as_root,

@@ -272,12 +272,14 @@ static void compile(struct ob_buf *code, bool has_warden)
     EMIT(code, RETURN(action_of(OB_RULING_DENY, has_warden)));
 }
 
-/* Without the first flag, Linux before 5.16 slows the process down to spare it from Spectre. */
+/* Without the first flag, Linux before 5.16 slows the process down to spare it from Spectre. The
+ * last does nothing here, but is refused by a Linux too old to let the warden allow a call. */
 static int load(struct sock_filter *code, size_t count, bool with_listener)
 {
     const struct sock_fprog program = {(unsigned short)count, code};
-    unsigned flags =
-        SECCOMP_FILTER_FLAG_SPEC_ALLOW | (with_listener ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0);
+    unsigned flags = SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    if (with_listener)
+        flags |= SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_TSYNC_ESRCH;
     return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
 }
 
@@ -307,7 +309,7 @@ int ob_filter_apply(int *listener, struct ob_error *error)
     bool can_ask = has_action(SECCOMP_RET_USER_NOTIF);
     if (can_ask && (*listener = load_rules(true)) >= 0)
         return 0;
-    if ((can_ask && errno != EBUSY) || load_rules(false))
+    if ((can_ask && errno != EBUSY && errno != EINVAL) || load_rules(false))
         return ob_fail_errno(error, "cannot filter system calls");
     return 0;
 }

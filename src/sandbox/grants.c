@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 
+#include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
 #include <link.h>
@@ -36,7 +37,7 @@ static const char process_files[] =
 
 static const char harmless_sys_files[] =
     "/sys/devices/system:/sys/devices/virtual/kfd:/sys/devices/soc0:/sys/kernel/mm:/sys/fs/cgroup:"
-    "/sys/module/*/initstate:/sys/class/drm/*/gt_*_freq_mhz:/sys/bus/pci/devices/*/"
+    "/sys/module/{amdgpu,nvidia*}:/sys/class/drm/*/gt_*_freq_mhz:/sys/bus/pci/devices/*/"
     "{class,device,vendor,revision,subsystem_device,subsystem_vendor,uevent,numa_node,local_cpus}";
 
 /* What a driver in PREFIX/lib uses of the rest of PREFIX: its compiler, and that one's headers. */
@@ -56,12 +57,12 @@ static bool holds_secrets(const struct ob_grants *grants, const char *real)
            (is_within(grants->cache, real) && strcmp(grants->cache, real) != 0);
 }
 
-static void append(struct ob_grants *grants, const char *path, enum ob_access access)
+static void append(struct ob_grants *grants, const char *path, enum ob_access access, bool is_alias)
 {
-    /* Shortest first, so that a directory comes before what is in it. */
-    size_t length = strlen(path);
+    /* A directory comes before what is in it, and a link's target before the link. */
+    size_t length = strlen(path), rank = length + (is_alias ? PATH_MAX : 0);
     struct ob_grant **place = &grants->first;
-    for (; *place && strlen((*place)->path) <= length; place = &(*place)->next)
+    for (; *place && (*place)->rank <= rank; place = &(*place)->next)
         if ((*place)->access == access && !strcmp((*place)->path, path))
             return;
     struct ob_grant *grant = ob_arena_alloc(&grants->arena, 1, sizeof(*grant));
@@ -70,7 +71,7 @@ static void append(struct ob_grants *grants, const char *path, enum ob_access ac
         grants->status = ob_fail_memory(&grants->error);
         return;
     }
-    *grant = (struct ob_grant){*place, copy, access};
+    *grant = (struct ob_grant){*place, copy, access, rank};
     *place = grant;
 }
 
@@ -86,9 +87,9 @@ void ob_grants_add(struct ob_grants *grants, const char *path, enum ob_access ac
                                  path);
         return;
     }
-    append(grants, real, access);
-    if (!strstr(path, "/../"))
-        append(grants, path, access);
+    append(grants, real, access, false);
+    if (!strstr(path, "/../") && strcmp(path, real) != 0)
+        append(grants, path, access, true);
 }
 
 /* `base` is taken literally. */
@@ -134,14 +135,17 @@ static void add_library_directory(struct ob_grants *grants, const char *director
     if (directory[0] != '/' || ob_grants_cover(grants, directory, false) ||
         !realpath(directory, real))
         return;
-    const char *name = strrchr(real, '/');
-    bool is_lib = !strcmp(name, "/lib") || !strcmp(name, "/lib64");
-    if (!is_lib || holds_secrets(grants, real)) {
+    char *name = strrchr(real, '/');
+    if (!fnmatch("*/lib/*-linux-gnu", real, 0)) {
+        *name = '\0';
+        name = strrchr(real, '/');
+    }
+    if ((strcmp(name, "/lib") != 0 && strcmp(name, "/lib64") != 0) || holds_secrets(grants, real)) {
         add_matches(grants, directory, "*.so:*.so.*", OB_ACCESS_READ);
         return;
     }
     ob_grants_add(grants, directory, OB_ACCESS_READ);
-    add_matches(grants, directory, beside_libraries, OB_ACCESS_READ);
+    add_matches(grants, real, beside_libraries, OB_ACCESS_READ);
 }
 
 static void add_library(struct ob_grants *grants, const char *library)

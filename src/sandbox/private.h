@@ -38,6 +38,7 @@ struct ob_grant {
     struct ob_grant *next;
     const char *path; /* absolute */
     enum ob_access access;
+    size_t rank; /* rises along the list */
 };
 
 struct ob_grants {

@@ -79,7 +79,7 @@ size_t ob_sandbox_find_gaps(struct ob_sandbox_gap gaps[OB_SANDBOX_MAX_GAPS])
     if (filter == OB_FILTER_ALONE)
         gaps[count++] = (struct ob_sandbox_gap){
             "seccomp's notifications are missing, so a kernel can start processes without bound",
-            "run the server outside the container or virtual machine that uses them itself"};
+            "use Linux 5.7 or later, outside any container that uses them itself"};
     if (ob_account_kind() == OB_ACCOUNT_ROOT)
         gaps[count++] = (struct ob_sandbox_gap){
             "root may not change its uid here, so kernels run as root",

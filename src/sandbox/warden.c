@@ -23,7 +23,7 @@
 #include <unistd.h>
 
 enum { MAX_LINES = 1000, LINE_BYTES = 1024, BASE_TASKS = 256, TASKS_PER_PROCESSOR = 8 };
-enum { TEXT_FD = STDERR_FILENO + 1, CARRIER_FD, WARD_FD, FIRST_SPARE_FD };
+enum { TEXT_FD = STDERR_FILENO + 1, CARRIER_FD, FIRST_SPARE_FD };
 
 struct warden {
     pid_t ward; /* also the number of its process group */
@@ -194,14 +194,16 @@ static void hold_process_files(const struct ob_grants *grants)
             (void)open(grant->path, O_PATH | O_CLOEXEC);
 }
 
+/* Before Linux 5.3 there is no descriptor for a process, and we have to keep looking. */
 static void watch(struct warden *warden)
 {
-    struct pollfd fds[] = {{.fd = WARD_FD, .events = POLLIN},
+    enum { GLANCE_MS = 200 };
+    struct pollfd fds[] = {{.fd = (int)syscall(SYS_pidfd_open, warden->ward, 0), .events = POLLIN},
                            {.fd = TEXT_FD, .events = POLLIN},
                            {.fd = ob_socket_receive_fd(CARRIER_FD, OB_NEVER), .events = POLLIN}};
     struct pollfd *ward = &fds[0], *text = &fds[1], *calls = &fds[2];
-    while (!ward->revents) {
-        if (poll(fds, OB_COUNT_OF(fds), -1) <= 0)
+    while (!ward->revents && getppid() == warden->ward) {
+        if (poll(fds, OB_COUNT_OF(fds), ward->fd < 0 ? GLANCE_MS : -1) <= 0)
             continue;
         if (text->revents && !relay_text(warden))
             text->fd = -1;
@@ -225,10 +227,10 @@ static bool keep_only(const int *fds, int count)
 }
 
 static _Noreturn void serve(struct warden *warden, const struct ob_sandbox *sandbox,
-                            const int fds[3])
+                            const int fds[2])
 {
     prctl(PR_SET_NAME, "outboard-warden");
-    if (keep_only(fds, 3)) {
+    if (keep_only(fds, 2)) {
         hold_process_files(warden->grants);
         watch(warden);
     }
@@ -258,18 +260,17 @@ int ob_warden_start(const struct ob_sandbox *sandbox, const struct ob_grants *gr
         .max_tasks = BASE_TASKS + TASKS_PER_PROCESSOR * sysconf(_SC_NPROCESSORS_ONLN),
     };
     int text[2] = {-1, -1}, pair[2] = {-1, -1};
-    int ward = (int)syscall(SYS_pidfd_open, warden.ward, 0);
-    bool is_ready = ward >= 0 && !pipe2(text, O_CLOEXEC) &&
-                    !socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair);
+    bool is_ready =
+        !pipe2(text, O_CLOEXEC) && !socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair);
     pid_t child = is_ready ? fork() : -1;
     if (child == 0)
-        serve(&warden, sandbox, (int[]){text[0], pair[0], ward});
+        serve(&warden, sandbox, (int[]){text[0], pair[0]});
 
     /* In a group of its own, it outlives the gateway's killing of ours. */
     int status = 0;
     if (child < 0 || setpgid(child, child) || dup2(text[1], STDERR_FILENO) < 0)
         status = ob_fail_errno(error, "cannot start the warden");
     *carrier = pair[1];
-    close_all((int[]){ward, text[0], text[1], pair[0], status ? pair[1] : -1}, 5);
+    close_all((int[]){text[0], text[1], pair[0], status ? pair[1] : -1}, 4);
     return status;
 }

@@ -39,7 +39,7 @@ def hiding(feature):
     """For preexec_fn: a seccomp filter under which the system seems to lack that."""
 
     def hide():
-        call = {"Landlock": CREATE_RULESET, "seccomp": SECCOMP, "notifications": 0xFFFF}[feature]
+        call = {"Landlock": CREATE_RULESET, "seccomp": SECCOMP, "pidfd": 434}.get(feature, 0xFFFF)
         # Load the call's number; if it is that one, return ENOSYS; otherwise allow it.
         steps = (0x20, 0, 0, 0), (0x15, 0, 1, call), (6, 0, 0, 0x50026), (6, 0, 0, 0x7FFF0000)
         code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
@@ -61,6 +61,10 @@ def require_whole_sandbox():
 def is_real_root():
     with open("/proc/self/uid_map") as ids:
         return os.geteuid() == 0 and "4294967295" in ids.read()
+
+
+def may_mount():
+    return is_real_root() and LIBC.prctl(23, CAPABILITIES["SYS_ADMIN"], 0, 0, 0) == 1
 
 
 class Intruder:

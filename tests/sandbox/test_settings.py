@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from sandbox_support import (
@@ -14,6 +15,7 @@ from sandbox_support import (
     await_log,
     hiding,
     is_real_root,
+    may_mount,
     require_whole_sandbox,
     without_capabilities,
 )
@@ -99,6 +101,14 @@ def test_the_filter_alone_guards_what_an_old_landlock_does_not(env, outboard, tm
                 do(*call)
 
 
+def test_a_warden_ends_with_its_worker_on_an_old_linux(env, tmp_path):
+    launcher = Launcher(env, preexec_fn=hiding("pidfd"))
+    with contextlib.closing(launcher), contextlib.closing(Server(launcher, tmp_path)) as server:
+        await_log(server, "outboard: serving ")
+        children = f"/proc/{server.process.pid}/task/{server.process.pid}/children"
+        wait_until(lambda: not Path(children).read_text())
+
+
 def test_the_private_server_is_sandboxed_too(outboard, tmp_path):
     (secret := tmp_path / "secret").touch()
     with pytest.raises((PermissionError, FileNotFoundError)):
@@ -174,6 +184,9 @@ def test_it_works_from_a_closed_directory_with_an_awkward_name(
     server = start_server(env={"OCL_ICD_VENDORS": tmp_path / "link/vendors"})
     outboard.program = OUTBOARD
     assert "1000000 of 1000000" in server.run(SAXPY).stdout
+    if mode != "go=" and may_mount():
+        status = Intruder(server, outboard).read("/proc/self/status")
+        assert b"CapPrm:\t0000000000000000" in status
 
 
 def test_a_cache_is_trimmed_after_a_worker_that_did_not(start_server, outboard, env, tmp_path):

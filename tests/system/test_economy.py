@@ -47,12 +47,20 @@ def test_a_large_program_is_sent_and_compiled_once_for_each_user(caches, server)
     assert send_program(server, 500) < 20 * KIB
 
 
+def size_of(directory):
+    """0 if files are being deleted from it."""
+    try:
+        return sum(path.stat().st_size for path in directory.rglob("*") if path.is_file())
+    except FileNotFoundError:
+        return 0
+
+
 def test_the_cache_is_cut_to_its_size(caches, start_server, tmp_path):
     (config := tmp_path / "server.ini").write_text("cache_size = 1M\n")
     server = start_server("--config", config)
     for kib in (600, 601, 602):
         send_program(server, kib)
-        assert 0 < sum(path.stat().st_size for path in caches.rglob("*") if path.is_file()) <= MIB
+        wait_until(lambda: 0 < size_of(caches) <= MIB)
 
 
 def test_a_slow_link_carries_a_drawing_compressed(server, slowlink):
