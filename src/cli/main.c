@@ -9,23 +9,12 @@
 
 /* In the order that the help lists them. */
 static const struct ob_command *const commands[] = {
-    &ob_command_run,
-    &ob_command_env,
-    &ob_command_devices,
-    &ob_command_sessions,
-    &ob_command_kill,
-    &ob_command_move,
-    &ob_command_doctor,
-    &ob_command_join,
-    &ob_command_servers,
-    &ob_command_leave,
-    &ob_command_serve,
-    &ob_command_invite,
-    &ob_command_users,
-    &ob_command_revoke,
-    &ob_command_usage,
-    &ob_command_tunnel,
-    NULL,
+    &ob_command_run,      &ob_command_env,    &ob_command_devices,
+    &ob_command_sessions, &ob_command_kill,   &ob_command_move,
+    &ob_command_doctor,   &ob_command_join,   &ob_command_servers,
+    &ob_command_leave,    &ob_command_serve,  &ob_command_invite,
+    &ob_command_users,    &ob_command_revoke, &ob_command_usage,
+    &ob_command_sitter,   &ob_command_tunnel, NULL,
 };
 
 static int print_help(void)

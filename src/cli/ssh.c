@@ -167,6 +167,7 @@ static int start_master(struct ob_ssh *ssh, struct ob_error *error)
                           CONTROL_FILE,
                           "-oControlMaster=yes",
                           "-oControlPersist=no",
+                          "-oForkAfterAuthentication=no",
                           "-oClearAllForwardings=yes",
                           "-oLogLevel=INFO",
                           "-oServerAliveInterval=30",
@@ -193,7 +194,7 @@ static int log_in(struct ob_ssh *ssh, struct ob_error *error)
     const char *check[] = {"ssh", "-O", "check", "--", ssh->destination, NULL};
     log_out(ssh);
     ssh->borrows =
-        !ssh->has_tried && !await_errand(ssh, start(check, -1, ERRAND_LOG, false), DOUBT_TIME);
+        !ssh->has_tried && !await_errand(ssh, start(check, -1, ERRAND_LOG, false), TRUST_TIME);
     ssh->has_tried = true;
     return ssh->borrows ? 0 : start_master(ssh, error);
 }

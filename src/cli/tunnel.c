@@ -8,6 +8,7 @@
 #include "cli/ssh.h"
 #include "client/environment.h"
 #include "client/private.h"
+#include "client/spawn.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -86,14 +87,6 @@ static void serve_all(struct tunnel *tunnel)
     }
 }
 
-static int open_owner(void)
-{
-    struct ucred owner;
-    if (getsockopt(STDIN_FILENO, SOL_SOCKET, SO_PEERCRED, &owner, &(socklen_t){sizeof(owner)}))
-        return -1;
-    return (int)syscall(SYS_pidfd_open, owner.pid, 0);
-}
-
 /* A signal for the program's whole job is not for us: the program may outlive it. */
 static int open_signals(void)
 {
@@ -128,7 +121,7 @@ static int run_tunnel(int argc, char **argv)
     for (size_t i = 0; i < WATCHED_COUNT; i++)
         watched[i].events = POLLIN;
     watched[LIFELINE].fd = STDIN_FILENO;
-    watched[OWNER].fd = open_owner();
+    watched[OWNER].fd = (int)syscall(SYS_pidfd_open, ob_helper_owner(STDIN_FILENO), 0);
     watched[CHILDREN].fd = open_signals();
     prctl(PR_SET_NAME, "outboard-tunnel");
     ob_environment_restore();

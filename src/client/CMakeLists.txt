@@ -3,6 +3,6 @@ add_library(ob_client STATIC
     run_directory.c saved.c selection.c server_list.c session.c session_dial.c session_process.c session_request.c
     stats.c survey.c
 )
-target_sources(ob_client PRIVATE race.c spawn.c tunnel.c)
+target_sources(ob_client PRIVATE race.c sitter.c spawn.c tunnel.c)
 target_sources(ob_client PRIVATE destination.c move.c move_relay.c)
 target_link_libraries(ob_client PUBLIC ob_wire)

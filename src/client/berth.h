@@ -13,6 +13,8 @@ struct ob_berth {
     /* These belong to the one thread that is dialling. */
     uint64_t connections;
     struct ob_address last_address; /* what the server's name last led to; no host if unknown */
+
+    int sitter; /* its lifeline, or 0; the link's hooks set it */
 };
 
 static inline void ob_berth_init(struct ob_berth *berth, const struct ob_server *server,

@@ -53,7 +53,6 @@ int ob_temporary_directory(const char *prefix, char **path, struct ob_error *err
 static int launch_server(enum ob_private_owner owner, int log, struct ob_error *error)
 {
     struct ob_helper helper = {.argv = {[1] = "serve", "--private", "--state", instance.directory},
-                               .environment = environ,
                                .log = log,
                                .is_child = owner == OB_PRIVATE_COMMAND};
     int status = ob_helper_start(&helper, error);

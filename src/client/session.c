@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "client/sitter.h"
 #include "client/stats.h"
 
 #include <stdio.h>
@@ -53,6 +54,10 @@ static int receive(void *context, const struct ob_message *message, struct ob_by
         return OB_ERR_PROTOCOL;
     if (message->type == OB_MSG_DISMISSAL)
         return ob_session_lose(session, OB_FATE_ENDED, message->dismissal.reason);
+    if (message->type == OB_MSG_RELAYED) {
+        ob_sitter_hire(&session->berth);
+        return 0;
+    }
     if (info->group == OB_GROUP_MOVE || session->is_standby)
         return ob_move_receive(session, message);
     if (message->type == OB_MSG_FORGOTTEN)
@@ -159,6 +164,7 @@ void ob_session_close(struct ob_session *session)
     ob_session_withdraw(session);
     ob_session_say_leaving(session);
     ob_link_destroy(session->link);
+    ob_sitter_dismiss(&session->berth);
     ob_map_fini(&session->requests);
     ob_map_fini(&session->cached);
     free(session);

@@ -25,7 +25,8 @@
 static int send_proof(struct ob_session *session, struct ob_tls *tls, struct ob_error *error)
 {
     struct ob_berth *berth = &session->berth;
-    struct ob_message proof = *OB_ATTACH(.attempt = ++berth->connections);
+    struct ob_message proof =
+        *OB_ATTACH(.attempt = ++berth->connections, .port = ob_socket_own_port(ob_tls_fd(tls)));
     memcpy(proof.attach.secret, berth->secret, sizeof(berth->secret));
     bool shares = ob_address_is_unix(&berth->server.address) && berth->connections == 1;
     int ring = shares ? ob_ring_create() : -1;

@@ -5,6 +5,7 @@
 #include "wire/socket.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -17,6 +18,7 @@
 
 struct launch {
     struct ob_helper *helper;
+    char **environment;
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
 };
@@ -27,7 +29,7 @@ static int spawn_child(void *argument)
     struct launch *launch = argument;
     struct ob_helper *helper = launch->helper;
     return posix_spawn(&helper->pid, helper->argv[0], &launch->actions, &launch->attributes,
-                       helper->argv, helper->environment);
+                       helper->argv, launch->environment);
 }
 
 /* Spawns from a go-between that ends at once. Cloned with no exit signal, it raises no SIGCHLD and
@@ -51,12 +53,33 @@ static int spawn_orphan(struct launch *launch)
     return failure;
 }
 
+/* The caller frees the array. */
+static char **environment_for(const struct ob_helper *helper)
+{
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    char **kept = calloc(count + 1, sizeof(*kept));
+    for (size_t i = 0, size = 0; kept && i < count; i++)
+        if (!helper->is_aloof || strncmp(environ[i], "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
+            kept[size++] = environ[i];
+    return kept;
+}
+
+static int give_log(const struct ob_helper *helper, posix_spawn_file_actions_t *actions)
+{
+    if (helper->is_aloof)
+        return posix_spawn_file_actions_addopen(actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    return helper->log < 0 ? 0
+                           : posix_spawn_file_actions_adddup2(actions, helper->log, STDERR_FILENO);
+}
+
 static int spawn(struct ob_helper *helper, int lifeline)
 {
     sigset_t all, none;
     sigfillset(&all);
     sigemptyset(&none);
-    struct launch launch = {.helper = helper};
+    struct launch launch = {.helper = helper, .environment = environment_for(helper)};
     posix_spawn_file_actions_t *actions = &launch.actions;
     posix_spawn_file_actions_init(actions);
     posix_spawnattr_init(&launch.attributes);
@@ -66,14 +89,14 @@ static int spawn(struct ob_helper *helper, int lifeline)
                              POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                  (helper->keeps_terminal ? 0 : POSIX_SPAWN_SETSID));
     int failure = ENOMEM;
-    if (!posix_spawn_file_actions_adddup2(actions, lifeline, STDIN_FILENO) &&
+    if (launch.environment && !posix_spawn_file_actions_adddup2(actions, lifeline, STDIN_FILENO) &&
         !posix_spawn_file_actions_adddup2(actions, lifeline, STDOUT_FILENO) &&
-        (helper->log < 0 ||
-         !posix_spawn_file_actions_adddup2(actions, helper->log, STDERR_FILENO)) &&
+        !give_log(helper, actions) &&
         !posix_spawn_file_actions_addclosefrom_np(actions, STDERR_FILENO + 1))
         failure = helper->is_child ? spawn_child(&launch) : spawn_orphan(&launch);
     posix_spawnattr_destroy(&launch.attributes);
     posix_spawn_file_actions_destroy(actions);
+    free(launch.environment);
     return failure;
 }
 
@@ -98,6 +121,13 @@ int ob_helper_start(struct ob_helper *helper, struct ob_error *error)
     free(program);
     close(far_end);
     return failure ? OB_ERR_SYSTEM : 0;
+}
+
+pid_t ob_helper_owner(int lifeline)
+{
+    struct ucred owner = {0};
+    getsockopt(lifeline, SOL_SOCKET, SO_PEERCRED, &owner, &(socklen_t){sizeof(owner)});
+    return owner.pid;
 }
 
 bool ob_read_line(int fd, int64_t deadline, char *line, size_t room)

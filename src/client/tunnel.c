@@ -1,11 +1,9 @@
 #include "client/tunnel.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/list.h"
 #include "client/spawn.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -70,31 +68,13 @@ static struct tunnel *find(const struct ob_server *server)
     return found;
 }
 
-/* The caller frees the array. */
-static char **environment_without_preloads(void)
-{
-    size_t count = 0;
-    while (environ && environ[count])
-        count++;
-    char **kept = calloc(count + 1, sizeof(*kept));
-    for (size_t i = 0, size = 0; kept && i < count; i++)
-        if (strncmp(environ[i], "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
-            kept[size++] = environ[i];
-    return kept;
-}
-
 static int launch(struct tunnel *tunnel, struct ob_error *error)
 {
     struct ob_address_text address = ob_address_format(&tunnel->server.address);
-    /* Whoever reads the program's standard error must not have to wait for the tunnel. */
     struct ob_helper helper = {.argv = {[1] = "tunnel", tunnel->server.ssh, address.text},
-                               .environment = environment_without_preloads(),
-                               .log = ob_fd_lift(open("/dev/null", O_WRONLY | O_CLOEXEC)),
+                               .is_aloof = true,
                                .keeps_terminal = true};
-    int status = helper.environment ? ob_helper_start(&helper, error) : ob_fail_memory(error);
-    free(helper.environment);
-    if (helper.log >= 0)
-        close(helper.log);
+    int status = ob_helper_start(&helper, error);
     tunnel->lifeline = helper.lifeline;
     return status;
 }

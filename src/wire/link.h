@@ -86,6 +86,10 @@ bool ob_link_is_quiet(struct ob_link *link);
 /* For a worker that is offered another connection: answers at once on the present one, if the
  * client has been heard there. A client that only doubted it then keeps it. */
 void ob_link_show_life(struct ob_link *link);
+/* For a worker: whether the client must answer pings to keep its connection, since TCP's answers
+ * come from a relay. Word of the client that comes another way serves as well. */
+void ob_link_set_relayed(struct ob_link *link, bool is_relayed);
+void ob_link_vouch(struct ob_link *link);
 /* In the child of a fork: drops the descriptors without a word, a lock or a hook. */
 void ob_link_abandon(struct ob_link *link);
 

@@ -16,8 +16,8 @@
 #define WORKER_FLUSH_DELAY (20 * OB_MILLISECOND)
 #define TICK (200 * OB_MILLISECOND)
 #define LONGEST_ROUND_TRIP (2 * OB_SECOND)
-/* A relay such as sshd finds out that its client has gone only when it has something to deliver. */
-#define RELAY_PROD_TIME (60 * OB_SECOND)
+/* A relay that we do not know of notices a vanished client only if it has something to deliver. */
+#define LONGEST_WORKER_SILENCE (60 * OB_SECOND)
 enum { LEAST_SILENT_TICKS = 3, DESERTED_TICKS = 25 };
 
 void ob_link_wake_keeper(struct ob_link *link, int64_t when)
@@ -114,7 +114,7 @@ static bool is_stuck_and_deserted(const struct ob_link *link)
 }
 
 /* A ping may be stuck behind a slow frame or a slow hook, so both are answered unasked. Nothing
- * else is: a client that cannot be heard must not be led to think that all is well. */
+ * else is: a peer that cannot be heard must not be led to think that all is well. */
 static bool holds_up_input(const struct ob_link *link, struct ob_tls_activity activity)
 {
     if (is_at_work(link))
@@ -163,16 +163,46 @@ static void check_on_worker(struct ob_link *link, bool alive)
     }
 }
 
-/* A stopped program cannot answer, but its machine does. So a worker goes by TCP alone. */
-static void check_on_client(struct ob_link *link, struct ob_tls_activity activity)
+void ob_link_set_relayed(struct ob_link *link, bool is_relayed)
+{
+    if (!ob_link_lock(link))
+        return;
+    link->is_relayed = is_relayed;
+    link->heard_at = ob_now();
+    ob_link_unlock(link);
+}
+
+void ob_link_vouch(struct ob_link *link)
+{
+    if (!ob_link_lock(link))
+        return;
+    link->heard_at = ob_now();
+    ob_link_unlock(link);
+}
+
+/* Returns whether the client is overdue. A stopped program cannot answer, but its machine does, so
+ * without a relay a worker goes by TCP alone. */
+static bool ping_client(struct ob_link *link, bool is_heard)
 {
     int64_t now = ob_now();
-    bool prods = !activity.received && now - link->idle_since >= RELAY_PROD_TIME;
-    if (activity.received || prods)
-        link->idle_since = now;
-    link->out.ack_due |= prods || (!activity.sent && holds_up_input(link, activity));
+    int64_t patience =
+        link->is_relayed ? ob_socket_idle_time(link->socket_fd) : LONGEST_WORKER_SILENCE;
+    if (is_heard)
+        link->heard_at = now;
+    bool has_pinged = link->pinged_at > link->heard_at;
+    if (now - OB_MAX(link->heard_at, link->pinged_at) < patience)
+        return false;
+    link->out.ping_due = true;
+    link->pinged_at = now;
+    return link->is_relayed && has_pinged;
+}
+
+static void check_on_client(struct ob_link *link, struct ob_tls_activity activity)
+{
+    bool is_overdue = ping_client(link, activity.received || ob_socket_has_input(link->socket_fd));
     link->silent_ticks = is_stuck_and_deserted(link) ? link->silent_ticks + 1 : 0;
-    if (link->silent_ticks >= DESERTED_TICKS || ob_socket_is_deserted(link->socket_fd))
+    if (is_overdue || link->silent_ticks >= DESERTED_TICKS ||
+        ob_socket_is_deserted(link->socket_fd))
         ob_link_break(link);
 }
 
@@ -184,7 +214,8 @@ static void tick(struct ob_link *link)
         return;
     struct ob_tls_activity activity = ob_tls_activity(link->tls);
     bool alive = activity.received || is_at_work(link);
-    link->out.ack_due |= link->in.unacknowledged_bytes > 0;
+    link->out.ack_due |=
+        link->in.unacknowledged_bytes || (!activity.sent && holds_up_input(link, activity));
     if (link->config.is_client)
         check_on_worker(link, alive);
     else

@@ -100,7 +100,8 @@ struct ob_link {
     int64_t timer_at, tick_at, flush_delay;
     bool flush_scheduled;
     int silent_ticks;
-    int64_t idle_since; /* when a worker last heard or prodded its client */
+    int64_t heard_at, pinged_at; /* a worker's, of its client */
+    bool is_relayed;
 };
 
 /* link.c. Locking fails only in the child of a fork. */

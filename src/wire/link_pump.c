@@ -100,7 +100,8 @@ static void let_others_in(struct ob_link *link)
 
 static void note_frame(struct ob_link *link)
 {
-    if (link->has_heard)
+    /* A ping is what a peer sends when it does not hear us. */
+    if (link->has_heard || link->in.header.kind == OB_FRAME_KIND_PING)
         return;
     link->has_heard = true;
     if (link->config.recovered)

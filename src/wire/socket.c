@@ -53,11 +53,16 @@ void ob_socket_tune(int fd)
     keep_alive(fd, LONGEST_IDLE_SECONDS);
 }
 
+int64_t ob_idle_time_for(int64_t lease)
+{
+    return OB_MIN(OB_MAX(lease / 8 / OB_SECOND, 1), LONGEST_IDLE_SECONDS) * OB_SECOND;
+}
+
 /* With no lease a break is the session's end, so it is not hastened. */
 void ob_socket_expect_peer(int fd, int64_t lease)
 {
     if (lease)
-        keep_alive(fd, (int)OB_MIN(OB_MAX(lease / 8 / OB_SECOND, 1), LONGEST_IDLE_SECONDS));
+        keep_alive(fd, (int)(ob_idle_time_for(lease) / OB_SECOND));
 }
 
 int64_t ob_socket_idle_time(int fd)
@@ -88,16 +93,37 @@ bool ob_socket_has_input(int fd)
     return recv(fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
 }
 
-void ob_socket_find_peer(int fd, struct ob_address *address)
+/* With no host or port if this is not TCP. */
+static struct ob_address end_of(int fd, bool is_own)
 {
     /* The port lies at the same offset in both families. */
-    struct sockaddr_in6 peer = {0};
-    socklen_t size = sizeof(peer);
-    if (getpeername(fd, (struct sockaddr *)&peer, &size) || peer.sin6_family == AF_UNIX ||
-        getnameinfo((struct sockaddr *)&peer, size, address->host, sizeof(address->host), NULL, 0,
-                    NI_NUMERICHOST))
-        address->host[0] = '\0';
-    address->port = ntohs(peer.sin6_port);
+    struct sockaddr_in6 end = {0};
+    struct sockaddr *generic = (struct sockaddr *)&end;
+    socklen_t size = sizeof(end);
+    struct ob_address address = {0};
+    if (!(is_own ? getsockname(fd, generic, &size) : getpeername(fd, generic, &size)) &&
+        end.sin6_family != AF_UNIX &&
+        !getnameinfo(generic, size, address.host, sizeof(address.host), NULL, 0, NI_NUMERICHOST))
+        address.port = ntohs(end.sin6_port);
+    return address;
+}
+
+void ob_socket_find_peer(int fd, struct ob_address *address)
+{
+    *address = end_of(fd, false);
+}
+
+uint16_t ob_socket_own_port(int fd)
+{
+    return end_of(fd, true).port;
+}
+
+bool ob_socket_is_relayed(int fd, uint16_t clients_port)
+{
+    struct ob_address peer = end_of(fd, false);
+    bool is_local =
+        strcmp(peer.host, end_of(fd, true).host) == 0 || strcmp(peer.host, "127.0.0.1") == 0;
+    return peer.port != clients_port && (is_local || !clients_port);
 }
 
 bool ob_socket_wait(int fd, short events, int64_t deadline)

@@ -46,6 +46,7 @@ void ob_socket_tune(int fd);
  * quarter of an hour, so ask ob_socket_is_deserted() each ob_socket_idle_time(), which is 0 if this
  * is not TCP. A peer that is there but does not read has not vanished. */
 void ob_socket_expect_peer(int fd, int64_t lease);
+int64_t ob_idle_time_for(int64_t lease);
 int64_t ob_socket_idle_time(int fd);
 bool ob_socket_is_deserted(int fd);
 /* For one request and its answer: breaks the connection if the peer's machine is silent for long.
@@ -56,6 +57,11 @@ void ob_socket_limit_silence(int fd, int seconds);
 bool ob_socket_has_input(int fd);
 /* The peer's numeric address, or one with no host if this is not TCP. */
 void ob_socket_find_peer(int fd, struct ob_address *address);
+/* 0 if this is not TCP. */
+uint16_t ob_socket_own_port(int fd);
+/* Whether the peer is a proxy for a client whose own port is that, or 0 behind a tunnel. A router
+ * may change a port too, so a proxy on another machine is not found out. */
+bool ob_socket_is_relayed(int fd, uint16_t clients_port);
 
 /* Waits for poll() `events`. False when the deadline passes first. */
 bool ob_socket_wait(int fd, short events, int64_t deadline);

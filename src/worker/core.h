@@ -52,9 +52,11 @@ struct ob_worker {
 
     struct {
         atomic_int handshakes;
-        pthread_mutex_t lock; /* guards `attempt` */
+        pthread_mutex_t lock; /* guards the rest */
         pthread_cond_t opened;
-        uint64_t attempt; /* of the newest connection, or 0 */
+        uint64_t attempt;   /* of the newest connection, or 0 */
+        int64_t vouched_at; /* when a stopped program's sitter last called */
+        bool has_told_of_relay;
     } door;
 
     struct {

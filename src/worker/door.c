@@ -26,9 +26,27 @@ struct visitor {
     int carrier;
 };
 
-/* Takes the connection if it is newer than the one that we have. */
-static bool admit(struct ob_worker *worker, struct ob_tls *tls, uint64_t attempt)
+/* With no lease there is nothing to wait out, so there is no hurry to notice a vanished client. */
+static void heed_relay(struct ob_worker *worker, const struct ob_tls *tls, uint16_t clients_port)
 {
+    bool is_relayed = worker->lease && ob_socket_is_relayed(ob_tls_fd(tls), clients_port);
+    ob_link_set_relayed(worker->link, is_relayed);
+    if (is_relayed && !worker->door.has_told_of_relay)
+        worker->door.has_told_of_relay = !ob_link_send(worker->link, OB_RELAYED());
+}
+
+static void renew_lease(struct ob_worker *worker)
+{
+    ob_link_vouch(worker->link);
+    pthread_mutex_lock(&worker->door.lock);
+    worker->door.vouched_at = ob_now();
+    pthread_mutex_unlock(&worker->door.lock);
+}
+
+/* Takes the connection if it is newer than the one that we have. */
+static bool admit(struct ob_worker *worker, struct ob_tls *tls, const struct ob_msg_attach *attach)
+{
+    uint64_t attempt = attach->attempt;
     pthread_mutex_lock(&worker->door.lock);
     int ring = ob_tls_passed_fd(tls);
     bool admitted =
@@ -38,6 +56,7 @@ static bool admit(struct ob_worker *worker, struct ob_tls *tls, uint64_t attempt
         ob_figures->connections++;
         ob_figures->is_connected = true;
         ob_tls_count(tls, &ob_figures->bytes_out, &ob_figures->bytes_in);
+        heed_relay(worker, tls, attach->port);
         ob_link_attach(worker->link, tls);
         pthread_cond_broadcast(&worker->door.opened);
     }
@@ -61,7 +80,9 @@ static void examine(struct ob_worker *worker, int fd, int64_t deadline)
     bool genuine = !ob_tls_receive_message(tls, MAX_ATTACH_BYTES, &proof) &&
                    proof.message.type == OB_MSG_ATTACH &&
                    !CRYPTO_memcmp(attach->secret, worker->secret, sizeof(worker->secret));
-    if (!genuine || !admit(worker, tls, attach->attempt))
+    if (genuine && !attach->attempt)
+        renew_lease(worker);
+    if (!genuine || !admit(worker, tls, attach))
         ob_tls_destroy(tls);
     ob_parcel_fini(&proof);
 }
@@ -129,10 +150,13 @@ int ob_door_open(struct ob_worker *worker, struct ob_error *error)
 /* Keeps the door locked if the time runs out, so that nobody gets in as we go. */
 static void await_attempt_after(struct ob_worker *worker, uint64_t attempt, int64_t patience)
 {
-    int64_t deadline = ob_now() + patience;
-    while (worker->door.attempt == attempt)
-        if (!ob_cond_wait(&worker->door.opened, &worker->door.lock, deadline))
+    int64_t since = ob_now();
+    while (worker->door.attempt == attempt) {
+        int64_t deadline = OB_MAX(since, worker->door.vouched_at) + patience;
+        if (ob_now() >= deadline)
             ob_worker_exit(worker, OB_WORKER_EXPIRED, "the client stayed away for too long");
+        ob_cond_wait(&worker->door.opened, &worker->door.lock, deadline);
+    }
 }
 
 void ob_door_await_client(struct ob_worker *worker)

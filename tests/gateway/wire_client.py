@@ -141,7 +141,8 @@ class Session:
         send_preamble(connection, b"OUTBOARD" + self.id)
         self.tls = tls_context().wrap_socket(connection)
         self.attempts += 1
-        self.tls.sendall(message(ATTACH, self.secret + struct.pack("<Q", self.attempts)))
+        port = self.tls.getsockname()[1]
+        self.tls.sendall(message(ATTACH, self.secret + struct.pack("<QH", self.attempts, port)))
         self.check()
 
     def send(self, payload):

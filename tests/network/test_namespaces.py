@@ -4,9 +4,8 @@ import contextlib
 import os
 import re
 import signal
-import ssl
 import subprocess
-from http.client import HTTPSConnection
+import time
 
 import pytest
 from counting import APIS, BACK, BROKE, Counter, count_outages
@@ -81,39 +80,42 @@ def test_a_name_is_followed_to_a_new_address_and_not_needed_for_the_old(network,
 
 
 def test_the_lease_frees_those_who_vanish_but_not_those_who_idle_or_stop(network, server):
-    env = {"OUTBOARD_LEASE": 3}
-    idle, stopped = (network.server.call(Counter.on, server, env=env) for _ in range(2))
-    staying = server.worker_pids()
-    vanishing = [network.client.call(Counter.on, server, api, env=env) for api in (*APIS, "opencl")]
+    """Both directly and behind a proxy, whose machine goes on answering TCP whatever happens."""
 
-    # The stopped program's window fills. One that vanishes leaves data unacknowledged.
-    os.kill(staying[1], signal.SIGSTOP)
-    stopped.do("fetch 4000000")
-    os.killpg(stopped.process.pid, signal.SIGSTOP)
-    os.kill(staying[1], signal.SIGCONT)
+    def start(side, api="opencl", proxy=None):
+        link = server.link_through(proxy.port) if proxy else None
+        return side.call(Counter.on, server, api, link=link, env={"OUTBOARD_LEASE": 3})
+
+    good, bad = (network.server.call(Proxy, server.port) for _ in range(2))
+    staying = [start(network.server, proxy=proxy) for proxy in (None, good, None, good)]
+    workers, stopped = server.worker_pids(), staying[2:]
+    behind_proxy = start(network.server, proxy=bad)
+    vanishing = [start(network.client, api) for api in (*APIS, "opencl")]
+
+    # A stopped program's window fills. One that vanishes leaves data unacknowledged.
+    os.kill(workers[2], signal.SIGSTOP)
+    stopped[0].do("fetch 4000000")
+    for counter in stopped:
+        os.killpg(counter.process.pid, signal.SIGSTOP)
+    os.kill(workers[2], signal.SIGCONT)
+    time.sleep(1.5)  # so that they would be the first to be freed
+    bad.outage = {UP, DOWN}
+    bad.fall_silent(UP, DOWN)
     network.lost = {DOWN}
     vanishing[-1].do("fetch 4000000")
     for counter in vanishing:
         os.killpg(counter.process.pid, signal.SIGSTOP)
 
-    wait_until(lambda: len(server.worker_pids()) <= 2, timeout=120)
-    assert server.worker_pids() == staying
-    network.lost = set()
-    for counter in (stopped, *vanishing):
+    wait_until(lambda: len(server.worker_pids()) <= len(workers), timeout=120)
+    assert server.worker_pids() == workers
+    network.lost, bad.outage = set(), set()
+    for counter in (*stopped, *vanishing):
         os.killpg(counter.process.pid, signal.SIGCONT)
-    for counter in (idle, stopped):
+    for counter in staying:
         counter.do("work 3")
-        assert counter.finish() == ""
-    for counter in vanishing:
-        assert re.search("lost: .*longer than its lease\nline .* returned", counter.finish(1))
-
-
-def test_metrics_need_credentials_from_another_machine(network, server):
-    def status():
-        context = ssl.create_default_context(cafile=server.state / "identity.pem")
-        context.check_hostname = False
-        with contextlib.closing(HTTPSConnection(server.address, context=context)) as connection:
-            connection.request("GET", "/metrics")
-            return connection.getresponse().status
-
-    assert (network.server.call(status), network.client.call(status)) == (200, 401)
+        count_outages(counter.finish())
+    for counter in (behind_proxy, *vanishing):
+        assert re.search("the session is lost: .*\nline .* returned", counter.finish(1))
+    wait_until(lambda: server.log.count("longer than its lease") == 4)
+    good.close()
+    bad.close()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from counting import APIS, BACK, BROKE, Counter, count_outages
 from proxy import DOWN, UP, Proxy
-from support import wait_until
+from support import process_status, wait_until
 
 LOST = r"outboard: \S+: the session is lost: "
 API_ERROR = r"line \d+: c[lu].* returned -?\d+, not 0\n"
@@ -53,6 +53,7 @@ def test_a_worker_that_was_only_held_up_keeps_its_connection(server):
     before = connections_to(server.port)
     [worker] = server.worker_pids()
     os.kill(worker, signal.SIGSTOP)
+    wait_until(lambda: process_status(worker)[0] == "T")
     counter.tell("work 3")
     assert re.fullmatch(BROKE, counter.complaint())
     os.kill(worker, signal.SIGCONT)
