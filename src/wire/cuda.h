@@ -25,6 +25,29 @@ static inline uint64_t ob_cu_box_reach(const struct ob_rec_cu_box *box,
     return reach;
 }
 
+/* Where the rest starts, after `done` packed bytes. */
+static inline struct ob_rec_cu_box ob_cu_box_at(struct ob_rec_cu_box box,
+                                                const struct ob_rec_cu_extent *whole, uint64_t done)
+{
+    uint64_t row = done / whole->width;
+    box.address += (row / whole->height * box.rows + row % whole->height) * box.pitch;
+    box.address += done % whole->width;
+    return box;
+}
+
+/* The next piece after `done` packed bytes: whole slices, else whole rows, else part of a row. */
+static inline struct ob_rec_cu_extent ob_cu_piece_extent(const struct ob_rec_cu_extent *whole,
+                                                         uint64_t done, uint64_t limit)
+{
+    uint64_t width = whole->width, slice_bytes = width * whole->height;
+    struct ob_rec_cu_extent extent = {OB_MIN(width - done % width, limit), 1, 1};
+    if (width <= limit)
+        extent.height = OB_MIN(whole->height - done % slice_bytes / width, limit / width);
+    if (slice_bytes <= limit)
+        extent.depth = OB_MIN(whole->depth - done / slice_bytes, limit / slice_bytes);
+    return extent;
+}
+
 /* Bytes, rows and slices. */
 struct ob_cu_origin {
     uint64_t x, y, z;

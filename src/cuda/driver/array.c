@@ -78,7 +78,7 @@ static CUresult allocate(const struct ob_cu_array *array)
     uint64_t bytes = ob_array_bytes(&array->shape);
     if (bytes > context->device->memory)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    if (context->slab_bytes + bytes <= context->credit)
+    if (ob_cu_has_credit(context, bytes))
         ob_cu_server_send(context->server, OB_CU_ARRAY_CREATE(context->id, array->id, shape));
     else
         OB_TRY(ob_cu_ask_for_memory(context, OB_CU_ARRAY_REQUEST(0, context->id, array->id, shape),

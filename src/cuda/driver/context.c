@@ -66,7 +66,8 @@ static CUresult activate(struct ob_cu_context_slot *slot)
                                       .device = device,
                                       .server = device->server,
                                       .failure = device->server->loss,
-                                      .credit = device->credit};
+                                      .credit = device->credit,
+                                      .must_ask = device->server->is_mobile};
     struct ob_list *lists[] = {&context->streams,    &context->events,  &context->modules,
                                &context->marks,      &context->retired, &context->loans,
                                &context->allocations};

@@ -88,6 +88,7 @@ struct ob_cu_server {
     CUresult loss;    /* why the session is over */
     bool is_spent;    /* the next context should get a new session */
     bool is_replaced; /* and has got it */
+    bool is_mobile;   /* it may have moved, so the credits of its description no longer hold */
 
     struct ob_list mirrors;
     uint64_t pushes, pushes_arrived; /* counts; see push.c */
@@ -209,6 +210,7 @@ struct ob_cu_context {
     size_t spare_texture_count;
     struct ob_map textures, surfaces; /* by the handles that kernels use */
     uint64_t credit, slab_bytes, used_bytes;
+    bool must_ask; /* whatever its credit */
 
     bool uses_mirrors;
     uint64_t mirrors_written, mirrors_pulled; /* serials */
@@ -220,6 +222,12 @@ struct ob_cu_context {
     uint64_t reachable_by; /* the devices whose kernels can use its memory */
     uint64_t visited;      /* the devices whose memory or events its work may use */
 };
+
+/* Whether it may take that much more memory without asking. */
+static inline bool ob_cu_has_credit(const struct ob_cu_context *context, uint64_t bytes)
+{
+    return !context->must_ask && context->slab_bytes + bytes <= context->credit;
+}
 
 #define OB_CU_CONTEXT_OF(link) OB_CONTAINER_OF(link, struct ob_cu_context, node)
 

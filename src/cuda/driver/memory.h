@@ -192,12 +192,6 @@ CUdevice ob_cu_mapping_device(const struct ob_cu_allocation *allocation);
 
 /* ---- transfer.c: data between this process and a stream ---- */
 
-/* The next piece after `done` packed bytes: whole slices, else whole rows, else part of a row. */
-struct ob_rec_cu_extent ob_cu_piece_extent(const struct ob_rec_cu_extent *whole, uint64_t done,
-                                           uint64_t limit);
-/* Where that piece starts. */
-struct ob_rec_cu_box ob_cu_box_at(struct ob_rec_cu_box box, const struct ob_rec_cu_extent *whole,
-                                  uint64_t done);
 /* When it returns, the host's memory may change again. May wait, though not for a round trip. */
 CUresult ob_cu_upload(struct ob_cu_stream *stream, struct ob_rec_cu_box to,
                       struct ob_rec_cu_box from, struct ob_rec_cu_extent extent);

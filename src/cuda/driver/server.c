@@ -39,6 +39,22 @@ static void on_failed(struct ob_cu_server *server, const struct ob_msg_cu_failed
     }
 }
 
+/* The server cannot tell which slabs are unused, and a move would copy them. What a step's thread
+ * sends would overtake the work that is held behind the step. */
+static void prepare_to_move(struct ob_cu_server *server)
+{
+    server->is_mobile = true;
+    OB_LIST_FOR_EACH (node, &server->contexts) {
+        struct ob_cu_context *context = OB_CU_CONTEXT_OF(node);
+        context->must_ask = true;
+        if (ob_cu_call.in_step || context->failure || context->is_destroyed)
+            continue;
+        ob_cu_retired_reclaim(context, false);
+        ob_cu_heaps_trim(context);
+    }
+    ob_link_flush(server->link);
+}
+
 static int dispatch(struct ob_cu_server *server, const struct ob_message *message)
 {
     struct ob_cu_context *context;
@@ -53,8 +69,13 @@ static int dispatch(struct ob_cu_server *server, const struct ob_message *messag
             ob_cu_events_note_times(context, &message->cu_event_times);
         return 0;
     case OB_MSG_CU_CREDIT:
-        if ((context = find_context(server, message->cu_credit.context)))
+        if ((context = find_context(server, message->cu_credit.context))) {
             context->credit = message->cu_credit.bytes;
+            context->must_ask = false;
+        }
+        return 0;
+    case OB_MSG_CU_LEAVING:
+        prepare_to_move(server);
         return 0;
     default:
         return OB_ERR_PROTOCOL;

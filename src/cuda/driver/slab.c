@@ -85,7 +85,7 @@ static CUresult request(struct ob_cu_context *context, uint64_t *address, size_t
 
 static CUresult back(struct ob_cu_context *context, struct ob_range range)
 {
-    if (context->slab_bytes + range.size <= context->credit)
+    if (ob_cu_has_credit(context, range.size))
         ob_cu_server_send(context->server, OB_CU_SLAB_MAP(context->id, {range.base, range.size}));
     else
         OB_TRY(request(context, &range.base, range.size));

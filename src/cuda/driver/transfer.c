@@ -14,27 +14,6 @@ struct piece {
     struct ob_span host;
 };
 
-struct ob_rec_cu_box ob_cu_box_at(struct ob_rec_cu_box box, const struct ob_rec_cu_extent *whole,
-                                  uint64_t done)
-{
-    uint64_t row = done / whole->width;
-    box.address += (row / whole->height * box.rows + row % whole->height) * box.pitch;
-    box.address += done % whole->width;
-    return box;
-}
-
-struct ob_rec_cu_extent ob_cu_piece_extent(const struct ob_rec_cu_extent *whole, uint64_t done,
-                                           uint64_t limit)
-{
-    uint64_t width = whole->width, slice_bytes = width * whole->height;
-    struct ob_rec_cu_extent extent = {OB_MIN(width - done % width, limit), 1, 1};
-    if (width <= limit)
-        extent.height = OB_MIN(whole->height - done % slice_bytes / width, limit / width);
-    if (slice_bytes <= limit)
-        extent.depth = OB_MIN(whole->depth - done / slice_bytes, limit / slice_bytes);
-    return extent;
-}
-
 static struct piece next_piece(struct ob_rec_cu_box device, struct ob_rec_cu_box host,
                                struct ob_rec_cu_extent whole, uint64_t done, uint64_t limit)
 {

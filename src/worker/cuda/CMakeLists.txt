@@ -7,3 +7,6 @@ target_link_libraries(ob_worker_cuda PUBLIC ob_cuda_array ob_worker_cuda_driver 
 
 target_sources(ob_worker_cuda PRIVATE machine.c memcheck.c monitor.c probe.c scrub.c timing.c)
 target_link_libraries(ob_worker_cuda PRIVATE ob_wire_nvml ob_worker_opencl)
+
+target_sources(ob_worker_cuda PRIVATE arrival.c contents.c departure.c likeness.c module_move.c)
+target_link_libraries(ob_worker_cuda PRIVATE ob_ptx)

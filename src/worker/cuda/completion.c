@@ -55,6 +55,7 @@ static void finish_first(struct ob_cuda *cuda)
 {
     struct ob_cuda_completion *completion =
         OB_CONTAINER_OF(ob_list_pop(&cuda->finished), struct ob_cuda_completion, node);
+    cuda->unfinished--;
     if (!completion->data.is_lent)
         take_back(cuda);
     if (completion->slab)
@@ -123,6 +124,7 @@ struct ob_cuda_completion *ob_cuda_completion_create(struct ob_cuda_context *con
         .task.run = on_finished, .context = context, .mark = mark, .data.done = on_sent};
     ob_list_init(&completion->staging);
     context->references++;
+    context->cuda->unfinished++;
     return completion;
 }
 

@@ -56,6 +56,10 @@ static int report(struct ob_cuda_context *context, CUresult status, const char *
 {
     if (!status || context->failure)
         return 0;
+    if (context->cuda->move.is_arriving) {
+        context->cuda->move.status = status;
+        return 0;
+    }
     if (is_fault(status))
         status = examine_fault(context, status), sticky = true, what = "";
     if (sticky)
@@ -77,7 +81,11 @@ int ob_cuda_require(struct ob_cuda_context *context, CUresult status, const char
 int ob_cuda_answer(struct ob_cuda *cuda, uint64_t ticket, CUresult status, uint64_t first,
                    uint64_t second)
 {
-    return ob_link_send(cuda->link, OB_CU_ANSWER(ticket, status, {first, second}));
+    if (!cuda->move.is_arriving)
+        return ob_link_send(cuda->link, OB_CU_ANSWER(ticket, status, {first, second}));
+    cuda->move.status = status;
+    cuda->move.answer = first;
+    return 0;
 }
 
 int ob_serve_cu_context_create(struct ob_cuda *cuda, const struct ob_msg_cu_context_create *m)
@@ -91,7 +99,8 @@ int ob_serve_cu_context_create(struct ob_cuda *cuda, const struct ob_msg_cu_cont
     }
     *context = (struct ob_cuda_context){
         .cuda = cuda, .id = m->context, .references = 1, .device = cuda->devices[m->device]};
-    context->index = m->device;
+    context->number = m->device;
+    context->index = cuda->offered_as[m->device];
     context->attributes = cuda->attributes[m->device];
     ob_list_init(&context->streams);
     ob_list_init(&context->events);
@@ -105,7 +114,7 @@ int ob_serve_cu_context_create(struct ob_cuda *cuda, const struct ob_msg_cu_cont
     int err = ob_cuda_stream_add(context, context->id, &legacy);
     if (err)
         return err;
-    ob_worker_use_device(cuda->worker, &ob_cuda_executor, m->device);
+    ob_worker_use_device(cuda->worker, &ob_cuda_executor, context->index);
     CUresult status = OB_DRIVER(cuDevicePrimaryCtxRetain, &context->handle, context->device);
     if (!status)
         return ob_cuda_send_credit(context);
@@ -128,6 +137,8 @@ void ob_cuda_context_release(struct ob_cuda_context *context)
         OB_DRIVER(cuEventDestroy, context->push_event);
     if (context->watch_event)
         OB_DRIVER(cuEventDestroy, context->watch_event);
+    if (context->arrival_event)
+        OB_DRIVER(cuEventDestroy, context->arrival_event);
     if (context->handle)
         OB_DRIVER(cuDevicePrimaryCtxRelease, context->device);
     context->cuda->current = NULL;
@@ -163,7 +174,12 @@ int ob_serve_cu_limit_set(struct ob_cuda *cuda, const struct ob_msg_cu_limit_set
     struct ob_cuda_context *context = ob_map_get(&cuda->contexts, m->context);
     if (!context)
         return OB_ERR_PROTOCOL;
+    /* A move names them all, and setting one may make NVIDIA's driver allocate. */
+    size_t value;
     CUresult status = ob_cuda_enter(context);
+    if (!status && cuda->move.is_arriving && !OB_DRIVER(cuCtxGetLimit, &value, m->limit) &&
+        value == m->value)
+        return 0;
     if (!status)
         status = OB_DRIVER(cuCtxSetLimit, m->limit, m->value);
     /* A card sets a stack aside for every thread that it can hold, which may take gigabytes. */

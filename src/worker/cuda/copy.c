@@ -1,5 +1,6 @@
 /* Copies and fills. */
 #include "worker/cuda/raster.h"
+#include "worker/cuda/transit.h"
 
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@ struct arrival {
     struct ob_cuda_context *context;
     struct ob_cuda_staging *staging; /* null if it goes straight to its place */
     struct ob_msg_cu_upload upload;
+    struct ob_list node;
 };
 
 static bool is_in_array(const struct ob_cuda_context *context, const struct ob_rec_cu_box *box,
@@ -168,6 +170,7 @@ static void on_arrived(struct ob_bulk *bulk, int err)
         ob_cuda_staging_return(context, arrival->staging);
     if (err)
         ob_link_close(context->cuda->link, err);
+    ob_list_remove(&arrival->node);
     free(arrival);
     ob_cuda_context_release(context);
 }
@@ -180,8 +183,10 @@ static int expect_upload(struct ob_cuda_context *context, const struct ob_msg_cu
     if (arrival) {
         void *place = staging ? staging->data : (void *)(uintptr_t)m->to.address;
         struct ob_span span = ob_span_linear(place, ob_cu_extent_bytes(&m->extent));
-        *arrival = (struct arrival){
-            {.channel = m->channel, .span = span, .done = on_arrived}, context, staging, *m};
+        *arrival = (struct arrival){{.channel = m->channel, .span = span, .done = on_arrived},
+                                    .context = context,
+                                    staging,
+                                    *m};
         err = ob_link_expect_bulk(context->cuda->link, &arrival->bulk);
     }
     if (err) {
@@ -190,6 +195,7 @@ static int expect_upload(struct ob_cuda_context *context, const struct ob_msg_cu
         free(arrival);
         return err;
     }
+    ob_list_append(&context->cuda->uploads, &arrival->node);
     context->references++;
     return 0;
 }
@@ -213,6 +219,30 @@ int ob_serve_cu_upload(struct ob_cuda *cuda, const struct ob_msg_cu_upload *m)
         return expect_upload(stream->context, m, staging);
     memcpy(staging->data, m->data.data, size);
     return enqueue_upload(stream, m, staging);
+}
+
+void ob_cuda_put_uploads(struct ob_cuda *cuda)
+{
+    OB_LIST_FOR_EACH (node, &cuda->uploads) {
+        const struct arrival *arrival = OB_CONTAINER_OF(node, struct arrival, node);
+        const struct ob_msg_cu_upload *m = &arrival->upload;
+        if (!ob_map_get(&cuda->streams, m->stream))
+            continue;
+        OB_CUDA_PUT(cuda, OB_CU_UPLOAD(m->stream, m->to, m->extent, .channel = m->channel));
+        ob_move_put_transfer(cuda->worker, &arrival->bulk);
+    }
+}
+
+CUresult ob_cuda_box_exchange(struct ob_cuda_context *context, const struct ob_rec_cu_box *box,
+                              const struct ob_rec_cu_extent *extent, void *rows, bool to_device)
+{
+    const struct ob_cuda_stream *legacy = ob_map_get(&context->cuda->streams, context->id);
+    struct ob_rec_cu_box host = {.address = (uintptr_t)rows, extent->width, extent->height};
+    CUresult status = ob_cuda_enter_box(context, box, extent);
+    if (!status)
+        status = to_device ? copy_box(legacy, TO_DEVICE, *box, host, extent)
+                           : copy_box(legacy, FROM_DEVICE, host, *box, extent);
+    return status ? status : OB_DRIVER(cuStreamSynchronize, legacy->handle);
 }
 
 static CUresult stage_download(struct ob_cuda_stream *stream, const struct ob_rec_cu_box *from,

@@ -47,3 +47,9 @@ const char *ob_cuda_status_name(CUresult status)
     const char *name = NULL;
     return OB_DRIVER(cuGetErrorName, status, &name) || !name ? "an unknown error" : name;
 }
+
+void ob_cuda_place_next(CUdeviceptr address)
+{
+    if (ob_cuda_driver.is_portable)
+        OB_DRIVER(outboard_place_next, address);
+}

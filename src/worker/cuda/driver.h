@@ -32,11 +32,15 @@
     X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuEventElapsedTime) \
     X(cuEventSynchronize) \
     X(cuLinkCreate) X(cuLinkAddData) X(cuLinkComplete) X(cuLinkDestroy) \
-    X(cuModuleLoadDataEx) X(cuModuleUnload) X(cuModuleGetGlobal) \
+    X(cuModuleLoadDataEx) X(cuModuleUnload) X(cuModuleGetGlobal) X(cuModuleGetFunction) \
     X(cuModuleGetFunctionCount) X(cuModuleEnumerateFunctions) \
     X(cuFuncLoad) X(cuFuncGetName) X(cuFuncGetParamInfo) X(cuFuncGetAttribute) \
     X(cuFuncSetAttribute) X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
     X(outboard_memcheck_start) X(outboard_memcheck_allocate) X(outboard_memcheck_free) \
+    X(outboard_memcheck_next) X(outboard_place_next) X(outboard_module_describe) \
+    X(outboard_function_list_blocks) X(outboard_function_compile) \
+    X(outboard_heap_next) X(outboard_heap_add) X(outboard_heap_resume) \
+    X(outboard_clock_get) X(outboard_clock_set) X(outboard_multiprocessors_set) \
     X(cuLaunchKernel) X(cuLaunchCooperativeKernel)
 /* clang-format on */
 
@@ -54,6 +58,9 @@ extern struct ob_cuda_driver {
 /* Loads and initialises that library. OB_ERR_NOT_FOUND if it is absent or has no device. */
 int ob_cuda_driver_load(const char *library, struct ob_error *error);
 const char *ob_cuda_status_name(CUresult status);
+/* Asks for what this thread creates to have that address or handle, until it is called with 0. Only
+ * the portable driver can be asked, so the caller must check what it gets. */
+void ob_cuda_place_next(CUdeviceptr address);
 
 /* A window is a range of addresses that the client reserves too, so that it can allocate. */
 struct ob_cuda_window {

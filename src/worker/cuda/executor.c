@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/paths.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -87,6 +88,16 @@ static void describe_peers(const struct ob_cuda *cuda, struct ob_rec_cu_device *
     }
 }
 
+static void remember(struct ob_cuda *cuda, uint32_t number, const struct ob_rec_cu_device *device)
+{
+    struct ob_cuda_told *told = &cuda->told[number];
+    cuda->offered_as[number] = number;
+    told->granularity = device->granularity;
+    snprintf(told->name, sizeof(told->name), "%s", device->name);
+    for (uint32_t to = 0; to < device->peers.count; to++)
+        told->peers |= (uint64_t) !!device->peers.items[to].attributes[0] << to;
+}
+
 static int describe(struct ob_cuda *cuda, struct ob_offer *offer, struct ob_error *error)
 {
     struct ob_rec_cu_device devices[OB_MAX_DEVICES];
@@ -111,6 +122,8 @@ static int describe(struct ob_cuda *cuda, struct ob_offer *offer, struct ob_erro
         return ob_fail(error, OB_ERR_NOT_FOUND, "the user may have none of its devices");
 
     describe_peers(cuda, devices);
+    for (uint32_t i = 0; i < cuda->device_count; i++)
+        remember(cuda, i, &devices[i]);
 
     struct ob_rec_cu_range windows[OB_CUDA_MAX_WINDOWS];
     cuda->window_count = ob_cuda_windows_reserve(cuda->windows);
@@ -133,6 +146,8 @@ static int start(struct ob_worker *worker, void **state, struct ob_offer *offer,
     cuda.worker = worker;
     ob_list_init(&cuda.finished);
     ob_list_init(&cuda.lent);
+    ob_list_init(&cuda.all_physicals);
+    ob_list_init(&cuda.uploads);
     *state = &cuda;
     int err = load_driver(error);
     if (err)
@@ -171,5 +186,9 @@ static void drained(void *state)
     ob_cuda_probes_close(state);
 }
 
-const struct ob_executor ob_cuda_executor = {
-    .name = "CUDA", .group = OB_GROUP_CUDA, .start = start, .handle = handle, .drained = drained};
+const struct ob_executor ob_cuda_executor = {.name = "CUDA",
+                                             .group = OB_GROUP_CUDA,
+                                             .start = start,
+                                             .handle = handle,
+                                             .drained = drained,
+                                             .mobility = &ob_cuda_mobility};

@@ -8,10 +8,32 @@
 #include "worker/cuda/driver.h"
 #include "worker/quota.h"
 
+/* What the program was told of a device, beside its attributes. */
+struct ob_cuda_told {
+    uint64_t granularity;
+    uint64_t peers; /* as bits */
+    char name[256];
+};
+
+/* For the move under way. */
+struct ob_cuda_move {
+    bool is_leaving, is_settling, is_arriving, has_devices;
+    uint64_t handle; /* that the next record must get */
+    CUresult status; /* these two are what the client would have been told */
+    uint64_t answer;
+    struct ob_cuda_physical *viewed; /* see ob_cuda_view_open() */
+    struct ob_range view;
+    CUcontext viewer;
+};
+
 struct ob_cuda {
     struct ob_worker *worker;
     struct ob_link *link;
+    /* By the client's numbers. After a move these are not the places in the offer, and the
+     * attributes are still those that the program was told. */
     CUdevice devices[OB_MAX_DEVICES];
+    uint32_t offered_as[OB_MAX_DEVICES];
+    struct ob_cuda_told told[OB_MAX_DEVICES];
     int32_t attributes[OB_MAX_DEVICES][CU_DEVICE_ATTRIBUTE_MAX];
     uint32_t device_count;
     struct ob_cuda_window windows[OB_CUDA_MAX_WINDOWS];
@@ -20,6 +42,8 @@ struct ob_cuda {
     struct ob_map contexts, streams, events, modules; /* by the client's ids */
     struct ob_map physicals;                          /* likewise */
     struct ob_range_set mappings;                     /* of those */
+    struct ob_list all_physicals;                     /* with those that only a mapping holds */
+    struct ob_list uploads;                           /* whose data is still arriving */
     struct ob_cuda_context *last_pusher;
     uint64_t pinned_bytes, pageable_bytes; /* of staging */
     CUcontext current;
@@ -28,8 +52,14 @@ struct ob_cuda {
     struct ob_list finished; /* completions to report, in order */
     struct ob_list lent;     /* reported ones, whose data the link may still read */
     unsigned loans;
-    bool sending; /* the first of them is a transfer under way */
+    bool sending;                   /* the first of them is a transfer under way */
+    size_t unfinished;              /* completions, and jobs on other threads */
+    bool has_front_end, is_monitor; /* the client has shown that it serves CUDA, or NVML */
+    bool checks_memory;
+    struct ob_cuda_move move;
 };
+
+extern const struct ob_mobility ob_cuda_mobility;
 
 /* Staging blocks have the sizes 4 KiB, 8 KiB and so on, up to a whole piece. */
 enum { OB_CUDA_SMALLEST_STAGING = 4096, OB_CUDA_STAGING_CLASSES = 11 };
@@ -40,19 +70,21 @@ struct ob_cuda_context {
     uint64_t id;
     unsigned references; /* the client's, and those of unfinished work */
     CUdevice device;
-    uint32_t index;            /* of the device, in the offer */
+    uint32_t number, index;    /* of the device: for the client, and in the offer */
     const int32_t *attributes; /* of the device */
     struct ob_map rasters;     /* by the client's ids */
     CUcontext handle;
     CUresult failure; /* sticky */
     bool has_had_blocking_streams;
+    bool is_outlined;      /* the target of the move under way has it */
     size_t untold_records; /* how many at the end of `events` the client may lack the times of */
     struct ob_list streams, events, modules, slabs;
     struct ob_range_set memory; /* slabs and globals: all that a copy may touch */
     uint64_t slab_bytes;
-    uint64_t peers;     /* the devices, by ordinal, that can use its slabs too */
+    uint64_t peers;     /* the devices, by number, that can use its slabs too */
     CUevent push_event; /* recorded after its latest push */
     CUevent watch_event;
+    CUevent arrival_event; /* recorded as it came from another server */
     struct ob_list chunks, spare_staging[OB_CUDA_STAGING_CLASSES];
 };
 
@@ -69,6 +101,7 @@ struct ob_cuda_stream {
     struct ob_cuda_context *context;
     uint64_t id;
     CUstream handle;
+    int32_t priority;
     bool is_blocking; /* it and the legacy stream wait for each other */
     /* Work that no completion follows yet: what it reads, and its cost for back-pressure. */
     struct ob_list staging;
@@ -81,6 +114,10 @@ struct ob_cuda_event {
     uint64_t id;
     CUevent handle;
     uint64_t stamp; /* of its latest record */
+    /* If that was on an earlier server: how many nanoseconds before `arrival_event`. */
+    bool is_past;
+    int64_t age;
+    bool is_timed;
 };
 
 /* A point in a stream, and what to do when the device gets there. */
@@ -137,6 +174,7 @@ bool ob_cuda_memory_holds(const struct ob_cuda_context *first, uint64_t address,
 /* Which context that is, or null. Mappings count as `first`'s. */
 const struct ob_cuda_context *ob_cuda_memory_owner(const struct ob_cuda_context *first,
                                                    uint64_t address, uint64_t size);
+/* Not during a move. */
 int ob_cuda_send_credit(struct ob_cuda_context *context);
 /* Whether those bytes lie in one slab, and this process can use them as it does its own memory. */
 bool ob_cuda_slab_is_at_hand(const struct ob_cuda_context *context, uint64_t address, size_t size);
@@ -163,6 +201,9 @@ void ob_cuda_probes_forget(struct ob_cuda_context *context);
 /* timing.c */
 /* After each record. */
 void ob_cuda_event_stamp(struct ob_cuda_event *event, uint64_t stamp);
+/* Their context must be current. */
+CUresult ob_cuda_elapsed(const struct ob_cuda_event *start, const struct ob_cuda_event *end,
+                         double *nanoseconds);
 int ob_cuda_tell_times(struct ob_cuda_context *context);
 
 /* completion.c */

@@ -150,6 +150,7 @@ static void finish_job(struct ob_task *task)
                                               job->logs.errors, job->logs.information, job->image));
     if (err)
         ob_link_close(link, err);
+    job->context->cuda->unfinished--;
     ob_cuda_context_release(job->context);
     ob_parcel_fini(&job->request);
     ob_arena_fini(&job->arena);
@@ -170,6 +171,7 @@ int ob_serve_cu_link(struct ob_cuda *cuda, const struct ob_msg_cu_link *m)
     job->done.run = finish_job;
     job->context = context;
     context->references++;
+    cuda->unfinished++;
     if (ob_thread_start(NULL, "cuda-link", run_job, job)) {
         job->status = CUDA_ERROR_OUT_OF_MEMORY;
         finish_job(&job->done);

@@ -60,8 +60,8 @@ static nvmlReturn_t read_memory(struct ob_cuda *cuda, uint32_t device, nvmlMemor
     if (OB_DRIVER(cuDeviceTotalMem, &total, cuda->devices[device]))
         return NVML_ERROR_UNKNOWN;
     struct ob_device_use uses[OB_NVML_MAX_PROCESSES];
-    size_t count =
-        ob_worker_list_uses(cuda->worker, &ob_cuda_executor, device, uses, OB_COUNT_OF(uses));
+    size_t count = ob_worker_list_uses(cuda->worker, &ob_cuda_executor, cuda->offered_as[device],
+                                       uses, OB_COUNT_OF(uses));
     uint64_t used = 0;
     for (size_t i = 0; i < count; i++)
         used += OB_MIN(uses[i].bytes, total - used);
@@ -83,8 +83,8 @@ static nvmlReturn_t read_memory_v2(struct ob_cuda *cuda, uint32_t device, nvmlMe
 static size_t list_processes(struct ob_cuda *cuda, uint32_t device, nvmlProcessInfo_t *processes)
 {
     struct ob_device_use uses[OB_NVML_MAX_PROCESSES];
-    size_t count =
-        ob_worker_list_uses(cuda->worker, &ob_cuda_executor, device, uses, OB_COUNT_OF(uses));
+    size_t count = ob_worker_list_uses(cuda->worker, &ob_cuda_executor, cuda->offered_as[device],
+                                       uses, OB_COUNT_OF(uses));
     size_t listed = 0;
     for (size_t i = 0; i < count; i++)
         if (uses[i].pid)

@@ -7,6 +7,7 @@ int ob_serve_cu_memcheck_start(struct ob_cuda *cuda, const struct ob_msg_cu_memc
     if (!context)
         return OB_ERR_PROTOCOL;
     CUresult status = OB_DRIVER(outboard_memcheck_start, );
+    cuda->checks_memory |= !status;
     return ob_cuda_require(context, status, "starting to check memory");
 }
 

@@ -1,5 +1,5 @@
 /* Modules, their functions and globals, and launches. */
-#include "worker/cuda/jit.h"
+#include "worker/cuda/module.h"
 
 #include "base/thread.h"
 #include "worker/stopwatch.h"
@@ -10,37 +10,12 @@
 
 enum { WARP = 32 };
 
-struct global {
-    struct ob_range range;
-    struct global *next;
-};
-
-struct function {
-    CUfunction handle;
-    size_t argument_bytes;
-    void **arguments; /* into `argument_space` */
-};
-
-/* Until `loaded` runs, the loading thread owns all of this. */
-struct module {
-    struct ob_list node;
-    struct ob_cuda_context *context;
-    uint64_t id;
-    CUmodule handle;
-    struct ob_arena arena;
-    struct function *functions;
-    struct ob_msg_cu_module description;
-    struct global *globals;
-
-    struct ob_task loaded;
-    struct ob_parcel request;
-    struct ob_cuda_logs logs;
-};
+_Static_assert(CU_FUNC_ATTRIBUTE_MAX <= 32, "each has a bit in `set`");
 
 /* The driver copies a launch's arguments, so all launches share one place for them. */
 static alignas(128) uint8_t argument_space[OB_CU_MAX_ARGUMENT_BYTES];
 
-static CUresult describe_parameters(struct ob_arena *arena, struct function *function,
+static CUresult describe_parameters(struct ob_arena *arena, struct ob_cuda_function *function,
                                     struct ob_rec_cu_function *out)
 {
     /* The only way to count them is to ask for one too many. */
@@ -68,7 +43,7 @@ static CUresult describe_parameters(struct ob_arena *arena, struct function *fun
     return CUDA_SUCCESS;
 }
 
-static CUresult describe_function(struct ob_arena *arena, struct function *function,
+static CUresult describe_function(struct ob_arena *arena, struct ob_cuda_function *function,
                                   struct ob_rec_cu_function *out)
 {
     /* Under lazy loading, an enumerated function may be only partly there. */
@@ -89,7 +64,21 @@ static CUresult describe_function(struct ob_arena *arena, struct function *funct
     return describe_parameters(arena, function, out);
 }
 
-static CUresult describe_functions(struct module *module)
+/* The client names functions by their places, and drivers need not agree on an order. */
+static CUresult list_functions(const struct ob_cuda_module *module, CUfunction *handles,
+                               unsigned count)
+{
+    const struct ob_msg_cu_move_module *original = &module->original.message.cu_move_module;
+    if (!module->original.encoded.size)
+        return OB_DRIVER(cuModuleEnumerateFunctions, handles, count, module->handle);
+    CUresult status = original->functions.count == count ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+    for (unsigned i = 0; i < count && !status; i++)
+        status = OB_DRIVER(cuModuleGetFunction, &handles[i], module->handle,
+                           original->functions.items[i]);
+    return status;
+}
+
+static CUresult describe_functions(struct ob_cuda_module *module)
 {
     unsigned count = 0;
     CUresult status = OB_DRIVER(cuModuleGetFunctionCount, &count, module->handle);
@@ -102,7 +91,7 @@ static CUresult describe_functions(struct module *module)
     if (!handles || !described || !module->functions)
         return CUDA_ERROR_OUT_OF_MEMORY;
 
-    status = OB_DRIVER(cuModuleEnumerateFunctions, handles, count, module->handle);
+    status = list_functions(module, handles, count);
     for (unsigned i = 0; i < count && !status; i++) {
         module->functions[i].handle = handles[i];
         status = describe_function(arena, &module->functions[i], &described[i]);
@@ -114,9 +103,10 @@ static CUresult describe_functions(struct module *module)
 
 static void *load(void *argument)
 {
-    struct module *module = argument;
+    struct ob_cuda_module *module = argument;
     ob_stopwatch_begin_build();
     CUresult status = OB_DRIVER(cuCtxSetCurrent, module->context->handle);
+    ob_cuda_place_next(module->original.message.cu_move_module.data.address);
     if (!status)
         status = ob_cuda_load(&module->request.message.cu_module_load, &module->arena,
                               &module->logs, &module->handle);
@@ -128,7 +118,8 @@ static void *load(void *argument)
     return NULL;
 }
 
-static CUresult find_global(struct module *module, const char *name, struct ob_rec_cu_range *out)
+CUresult ob_cuda_global_find(struct ob_cuda_module *module, const char *name,
+                             struct ob_rec_cu_range *out)
 {
     CUdeviceptr address = 0;
     size_t size = 0;
@@ -138,10 +129,11 @@ static CUresult find_global(struct module *module, const char *name, struct ob_r
     if (status)
         return status;
     if (size && !ob_range_find(&module->context->memory, address, size)) {
-        struct global *global = ob_arena_alloc(&module->arena, 1, sizeof(*global));
-        if (!global)
+        struct ob_cuda_global *global = ob_arena_alloc(&module->arena, 1, sizeof(*global));
+        const char *kept = ob_arena_copy(&module->arena, name, strlen(name));
+        if (!global || !kept)
             return CUDA_ERROR_OUT_OF_MEMORY;
-        *global = (struct global){{address, size}, module->globals};
+        *global = (struct ob_cuda_global){{address, size}, kept, module->globals};
         if (!ob_range_add(&module->context->memory, &global->range))
             return CUDA_ERROR_OUT_OF_MEMORY;
         module->globals = global;
@@ -150,10 +142,10 @@ static CUresult find_global(struct module *module, const char *name, struct ob_r
     return CUDA_SUCCESS;
 }
 
-static void destroy(struct module *module)
+void ob_cuda_module_destroy(struct ob_cuda_module *module)
 {
     struct ob_cuda_context *context = module->context;
-    for (struct global *global = module->globals; global; global = global->next)
+    for (struct ob_cuda_global *global = module->globals; global; global = global->next)
         ob_range_remove(&context->memory, &global->range);
     ob_cuda_enter(context);
     if (module->handle)
@@ -161,11 +153,13 @@ static void destroy(struct module *module)
     if (ob_map_get(&context->cuda->modules, module->id) == module)
         ob_map_remove(&context->cuda->modules, module->id);
     ob_list_remove(&module->node);
+    ob_parcel_fini(&module->request);
+    ob_parcel_fini(&module->original);
     ob_arena_fini(&module->arena);
     free(module);
 }
 
-static CUresult publish(struct module *module)
+static CUresult publish(struct ob_cuda_module *module)
 {
     struct ob_cuda *cuda = module->context->cuda;
     if (ob_map_get(&cuda->contexts, module->context->id) != module->context ||
@@ -178,52 +172,73 @@ static CUresult publish(struct module *module)
     if (!globals || ob_map_put(&cuda->modules, module->id, module))
         return CUDA_ERROR_OUT_OF_MEMORY;
     for (uint32_t i = 0; i < count; i++)
-        find_global(module, request->globals.items[i], &globals[i]);
+        ob_cuda_global_find(module, request->globals.items[i], &globals[i]);
     module->description.globals.items = globals;
     module->description.globals.count = count;
     ob_list_append(&module->context->modules, &module->node);
     return CUDA_SUCCESS;
 }
 
+static void send_description(const struct ob_cuda_module *module)
+{
+    struct ob_cuda *cuda = module->context->cuda;
+    struct ob_message message = {.type = OB_MSG_CU_MODULE, .cu_module = module->description};
+    ob_worker_forward_output(cuda->worker);
+    int err = ob_link_send(cuda->link, &message);
+    if (err)
+        ob_link_close(cuda->link, err);
+}
+
 static void on_loaded(struct ob_task *task)
 {
-    struct module *module = OB_CONTAINER_OF(task, struct module, loaded);
+    struct ob_cuda_module *module = OB_CONTAINER_OF(task, struct ob_cuda_module, loaded);
     struct ob_cuda_context *context = module->context;
     struct ob_msg_cu_module *description = &module->description;
     if (!description->status)
         description->status = publish(module);
     description->errors = module->logs.errors;
     description->information = module->logs.information;
-    ob_parcel_fini(&module->request);
-
-    ob_worker_forward_output(context->cuda->worker);
-    int err = ob_link_send(context->cuda->link, &(struct ob_message){.type = OB_MSG_CU_MODULE,
-                                                                     .cu_module = *description});
-    if (err)
-        ob_link_close(context->cuda->link, err);
+    if (context->cuda->move.is_arriving)
+        ob_cuda_module_check_arrival(module);
+    else
+        send_description(module);
+    ob_parcel_fini(&module->original);
+    context->cuda->unfinished--;
     if (description->status)
-        destroy(module);
+        ob_cuda_module_destroy(module);
     ob_cuda_context_release(context);
 }
 
-int ob_serve_cu_module_load(struct ob_cuda *cuda, const struct ob_msg_cu_module_load *m)
+/* The module has the request already, and the image need not be there twice. */
+static int keep_original(struct ob_cuda_module *module,
+                         const struct ob_msg_cu_move_module *original)
+{
+    struct ob_message message = {.type = OB_MSG_CU_MOVE_MODULE, .cu_move_module = *original};
+    message.cu_move_module.request = (struct ob_bytes){0};
+    return ob_parcel_copy(&module->original, &message);
+}
+
+int ob_cuda_module_load(struct ob_cuda *cuda, const struct ob_msg_cu_module_load *m,
+                        const struct ob_msg_cu_move_module *original)
 {
     struct ob_cuda_context *context = ob_map_get(&cuda->contexts, m->context);
     if (!context)
         return OB_ERR_PROTOCOL;
-    struct module *module = malloc(sizeof(*module));
+    struct ob_cuda_module *module = malloc(sizeof(*module));
     if (!module)
         return OB_ERR_MEMORY;
-    *module = (struct module){.context = context,
-                              .id = m->module,
-                              .description.ticket = m->ticket,
-                              .loaded.run = on_loaded};
+    *module = (struct ob_cuda_module){.context = context,
+                                      .id = m->module,
+                                      .description.ticket = m->ticket,
+                                      .loaded.run = on_loaded};
     ob_list_init(&module->node);
     context->references++;
+    cuda->unfinished++;
 
     struct ob_message request = {.type = OB_MSG_CU_MODULE_LOAD, .cu_module_load = *m};
     CUresult status = context->failure;
     if (!status && (ob_parcel_copy(&module->request, &request) ||
+                    (original && keep_original(module, original)) ||
                     ob_thread_start(NULL, "cuda-compile", load, module)))
         status = CUDA_ERROR_OUT_OF_MEMORY;
     if (status) {
@@ -233,52 +248,59 @@ int ob_serve_cu_module_load(struct ob_cuda *cuda, const struct ob_msg_cu_module_
     return 0;
 }
 
+int ob_serve_cu_module_load(struct ob_cuda *cuda, const struct ob_msg_cu_module_load *m)
+{
+    return ob_cuda_module_load(cuda, m, NULL);
+}
+
 int ob_serve_cu_module_unload(struct ob_cuda *cuda, const struct ob_msg_cu_module_unload *m)
 {
-    struct module *module = ob_map_get(&cuda->modules, m->module);
+    struct ob_cuda_module *module = ob_map_get(&cuda->modules, m->module);
     if (!module)
         return OB_ERR_PROTOCOL;
-    destroy(module);
+    ob_cuda_module_destroy(module);
     return 0;
 }
 
 void ob_cuda_modules_destroy(struct ob_cuda_context *context)
 {
     OB_LIST_FOR_EACH (node, &context->modules)
-        destroy(OB_CONTAINER_OF(node, struct module, node));
+        ob_cuda_module_destroy(OB_CUDA_MODULE_OF(node));
 }
 
 int ob_serve_cu_global_find(struct ob_cuda *cuda, const struct ob_msg_cu_global_find *m)
 {
-    struct module *module = ob_map_get(&cuda->modules, m->module);
+    struct ob_cuda_module *module = ob_map_get(&cuda->modules, m->module);
     if (!module)
         return OB_ERR_PROTOCOL;
     struct ob_rec_cu_range range = {0};
-    CUresult status = find_global(module, m->name, &range);
+    CUresult status = ob_cuda_global_find(module, m->name, &range);
     return ob_cuda_answer(cuda, m->ticket, status, range.address, range.size);
 }
 
-static struct function *find_function(const struct module *module, uint32_t index)
+struct ob_cuda_function *ob_cuda_function_find(const struct ob_cuda_module *module, uint32_t index)
 {
     return module && index < module->description.functions.count ? &module->functions[index] : NULL;
 }
 
 int ob_serve_cu_function_set(struct ob_cuda *cuda, const struct ob_msg_cu_function_set *m)
 {
-    struct module *module = ob_map_get(&cuda->modules, m->module);
-    struct function *function = find_function(module, m->function);
+    struct ob_cuda_module *module = ob_map_get(&cuda->modules, m->module);
+    struct ob_cuda_function *function = ob_cuda_function_find(module, m->function);
     if (!function)
         return OB_ERR_PROTOCOL;
     CUresult status = ob_cuda_enter(module->context);
     if (!status)
         status = OB_DRIVER(cuFuncSetAttribute, function->handle, m->attribute, m->value);
+    if (!status && m->attribute < CU_FUNC_ATTRIBUTE_MAX)
+        function->set |= UINT32_C(1) << m->attribute;
     return ob_cuda_check(module->context, status, "setting a function's attribute");
 }
 
 int ob_serve_cu_occupancy_get(struct ob_cuda *cuda, const struct ob_msg_cu_occupancy_get *m)
 {
-    struct module *module = ob_map_get(&cuda->modules, m->module);
-    struct function *function = find_function(module, m->function);
+    struct ob_cuda_module *module = ob_map_get(&cuda->modules, m->module);
+    struct ob_cuda_function *function = ob_cuda_function_find(module, m->function);
     if (!function)
         return OB_ERR_PROTOCOL;
     const int32_t *attributes = module->description.functions.items[m->function].attributes.items;
@@ -294,7 +316,7 @@ int ob_serve_cu_occupancy_get(struct ob_cuda *cuda, const struct ob_msg_cu_occup
     return ob_link_send(cuda->link, &message);
 }
 
-static CUresult launch(const struct function *function, const struct ob_msg_cu_launch *m,
+static CUresult launch(const struct ob_cuda_function *function, const struct ob_msg_cu_launch *m,
                        CUstream stream)
 {
     const uint32_t *grid = m->grid, *block = m->block;
@@ -311,8 +333,8 @@ static CUresult launch(const struct function *function, const struct ob_msg_cu_l
 int ob_serve_cu_launch(struct ob_cuda *cuda, const struct ob_msg_cu_launch *m)
 {
     struct ob_cuda_stream *stream = ob_map_get(&cuda->streams, m->stream);
-    struct module *module = ob_map_get(&cuda->modules, m->module);
-    struct function *function = find_function(module, m->function);
+    struct ob_cuda_module *module = ob_map_get(&cuda->modules, m->module);
+    struct ob_cuda_function *function = ob_cuda_function_find(module, m->function);
     if (!stream || !function || module->context != stream->context ||
         m->arguments.size != function->argument_bytes)
         return OB_ERR_PROTOCOL;

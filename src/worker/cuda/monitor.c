@@ -108,6 +108,7 @@ int ob_serve_nvml_read(struct ob_cuda *cuda, const struct ob_msg_nvml_read *m)
     struct ob_rec_nvml_value values[OB_NVML_MAX_READINGS];
     if (m->device >= cuda->device_count || m->readings.count > OB_COUNT_OF(values))
         return OB_ERR_PROTOCOL;
+    cuda->is_monitor = true;
     nvmlDevice_t card = find_card(cuda->devices[m->device]);
     struct ob_arena arena = {0};
     for (uint32_t i = 0; i < m->readings.count; i++)

@@ -1,5 +1,6 @@
 /* Creating arrays, and the end of arrays, textures and surfaces. */
 #include "worker/cuda/raster.h"
+#include "worker/cuda/transit.h"
 
 #include <stdlib.h>
 
@@ -123,4 +124,28 @@ int ob_serve_cu_array_request(struct ob_cuda *cuda, const struct ob_msg_cu_array
         ob_cuda_raster_destroy(ob_map_remove(&context->rasters, array->id));
     err = ob_cuda_send_credit(context);
     return err ? err : ob_cuda_answer(cuda, m->ticket, status, 0, 0);
+}
+
+static void put_array(const struct ob_cuda_raster *array)
+{
+    struct ob_cuda_context *context = array->context;
+    const CUDA_ARRAY3D_DESCRIPTOR *d = &array->shape.descriptor;
+    struct ob_rec_cu_array_shape shape = {
+        {d->Width, d->Height, d->Depth}, d->Format, d->NumChannels, d->Flags, array->shape.levels};
+    OB_CUDA_PUT(context->cuda, OB_CU_ARRAY_REQUEST(0, context->id, array->id, shape));
+    for (unsigned i = 0; i < ob_array_level_count(&array->shape) && !context->failure; i++) {
+        struct ob_array_layout layout = ob_array_layout(&array->shape, i);
+        struct ob_msg_cu_move_memory level = {.context = context->id,
+                                              .box = {0, layout.pitch, layout.rows, array->id, i},
+                                              .extent = {layout.pitch, layout.rows, layout.slices}};
+        ob_cuda_put_box(context->cuda, level);
+    }
+}
+
+void ob_cuda_put_arrays(struct ob_cuda_context *context)
+{
+    const struct ob_cuda_raster *raster;
+    for (size_t cursor = 0; (raster = ob_map_next(&context->rasters, &cursor));)
+        if (raster->kind == OB_CUDA_ARRAY)
+            put_array(raster);
 }

@@ -12,7 +12,8 @@ struct ob_cuda_raster {
     struct ob_cuda_context *context;
     uint64_t id;
     enum ob_cuda_raster_kind kind;
-    uint64_t handle; /* of a texture or surface */
+    uint64_t handle;                         /* of a texture or surface */
+    struct ob_msg_cu_texture_create request; /* a surface has only the resource */
 
     struct ob_array_shape shape;
     uint64_t bytes; /* that count against the user */

@@ -1,5 +1,5 @@
 /* Device memory, in the large pieces from which the client makes its allocations. */
-#include "worker/cuda/executor.h"
+#include "worker/cuda/transit.h"
 
 #include <stdlib.h>
 
@@ -7,13 +7,15 @@ struct ob_cuda_slab {
     struct ob_range range;
     struct ob_list node;
     struct ob_cuda_context *context;
-    bool in_window, is_spilled;
+    bool in_window;
+    uint64_t spilled_for; /* devices, as bits */
 };
 
 int ob_serve_cu_window_choose(struct ob_cuda *cuda, const struct ob_msg_cu_window_choose *m)
 {
     if (cuda->contexts.count)
         return OB_ERR_PROTOCOL;
+    cuda->has_front_end = true;
     size_t kept = 0;
     for (size_t i = 0; i < cuda->window_count; i++) {
         if (cuda->windows[i].base == m->address)
@@ -40,7 +42,8 @@ CUresult ob_cuda_memory_info(struct ob_cuda_context *context, size_t *unused, si
 int ob_cuda_send_credit(struct ob_cuda_context *context)
 {
     size_t unused, total;
-    if (ob_cuda_memory_info(context, &unused, &total))
+    const struct ob_cuda_move *move = &context->cuda->move;
+    if (move->is_leaving || move->is_arriving || ob_cuda_memory_info(context, &unused, &total))
         return 0;
     uint64_t more = ob_quota_promise(&ob_cuda_executor, context->index, unused / 2);
     return ob_link_send(context->cuda->link, OB_CU_CREDIT(context->id, context->slab_bytes + more));
@@ -73,9 +76,9 @@ bool ob_cuda_memory_holds(const struct ob_cuda_context *first, uint64_t address,
     return size && ob_cuda_memory_owner(first, address, size);
 }
 
-static uint64_t bit_of(CUdevice device)
+static uint64_t bit_of(uint32_t number)
 {
-    return UINT64_C(1) << device % OB_MAX_DEVICES;
+    return UINT64_C(1) << number;
 }
 
 /* cuCtxEnablePeerAccess() does not extend to memory that cuMemMap() has mapped. */
@@ -84,7 +87,7 @@ static CUresult open_to(const struct ob_cuda_slab *slab, uint64_t peers)
     const struct ob_cuda *cuda = slab->context->cuda;
     CUresult status = CUDA_SUCCESS;
     for (uint32_t i = 0; i < cuda->device_count && slab->in_window && !status; i++)
-        if (peers & bit_of(cuda->devices[i]))
+        if (peers & bit_of(i))
             status = ob_cuda_set_access(cuda->devices[i], slab->range.base, slab->range.size,
                                         CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
     return status;
@@ -97,7 +100,8 @@ int ob_serve_cu_peer_enable(struct ob_cuda *cuda, const struct ob_msg_cu_peer_en
     if (!context || !peer)
         return OB_ERR_PROTOCOL;
     CUresult status = peer->failure ? peer->failure : ob_cuda_enter(context);
-    if (!status)
+    /* After a move, two of the program's devices may stand on one. */
+    if (!status && peer->handle != context->handle)
         status = OB_DRIVER(cuCtxEnablePeerAccess, peer->handle, 0);
     /* By an earlier context on the same primary one. */
     if (status == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
@@ -105,9 +109,9 @@ int ob_serve_cu_peer_enable(struct ob_cuda *cuda, const struct ob_msg_cu_peer_en
     OB_LIST_FOR_EACH (node, &peer->slabs)
         if (!status)
             status =
-                open_to(OB_CONTAINER_OF(node, struct ob_cuda_slab, node), bit_of(context->device));
+                open_to(OB_CONTAINER_OF(node, struct ob_cuda_slab, node), bit_of(context->number));
     if (!status)
-        peer->peers |= bit_of(context->device);
+        peer->peers |= bit_of(context->number);
     return ob_cuda_check(context, status, "enabling access to a peer");
 }
 
@@ -218,14 +222,16 @@ static struct ob_cuda_slab *find(struct ob_cuda_context *context, uint64_t addre
     return NULL;
 }
 
-static CUresult spill(struct ob_cuda_slab *slab, CUdevice user)
+static CUresult spill(struct ob_cuda_slab *slab, uint64_t users)
 {
     struct ob_cuda_context *context = slab->context;
     CUresult status = ob_cuda_enter(context);
-    if (!status && !slab->is_spilled)
+    if (!status && !slab->spilled_for)
         status = ob_cuda_window_spill(context->device, slab->range.base, slab->range.size);
-    slab->is_spilled |= !status;
-    return status ? status : open_to(slab, context->peers | bit_of(user));
+    if (status)
+        return status;
+    slab->spilled_for |= users;
+    return open_to(slab, context->peers | users);
 }
 
 int ob_serve_cu_slab_spill(struct ob_cuda *cuda, const struct ob_msg_cu_slab_spill *m)
@@ -236,7 +242,7 @@ int ob_serve_cu_slab_spill(struct ob_cuda *cuda, const struct ob_msg_cu_slab_spi
         return OB_ERR_PROTOCOL;
     struct ob_cuda_slab *slab = find(context, m->address);
     CUresult status =
-        slab && slab->in_window ? spill(slab, user->device) : CUDA_ERROR_NOT_SUPPORTED;
+        slab && slab->in_window ? spill(slab, bit_of(user->number)) : CUDA_ERROR_NOT_SUPPORTED;
     return ob_cuda_answer(cuda, m->ticket, status, 0, 0);
 }
 
@@ -257,5 +263,43 @@ int ob_serve_cu_slab_free(struct ob_cuda *cuda, const struct ob_msg_cu_slab_free
     }
     completion->slab = slab;
     ob_cuda_completion_enqueue(completion, ob_map_get(&cuda->streams, context->id));
+    return 0;
+}
+
+void ob_cuda_put_slabs(struct ob_cuda_context *context)
+{
+    struct ob_cuda *cuda = context->cuda;
+    /* It has lost its memory, and forgives the freeing of any. */
+    if (context->failure)
+        return;
+    OB_LIST_FOR_EACH (node, &context->slabs) {
+        const struct ob_cuda_slab *slab = OB_CONTAINER_OF(node, struct ob_cuda_slab, node);
+        struct ob_msg_cu_move_memory place = {.context = context->id,
+                                              .box.address = slab->range.base};
+        OB_CUDA_PUT(cuda, OB_CU_MOVE_SLAB(context->id, {slab->range.base, slab->range.size},
+                                          slab->in_window, slab->spilled_for));
+        ob_cuda_put_bytes(cuda, place, slab->range.size, ob_cuda_is_on_cpu(context));
+    }
+}
+
+int ob_cuda_unpack_slab(struct ob_cuda *cuda, const struct ob_msg_cu_move_slab *m)
+{
+    struct ob_cuda_context *context = ob_map_get(&cuda->contexts, m->context);
+    if (!context || !m->range.size ||
+        (m->is_in_window ? !ob_cuda_is_in_window(cuda, &m->range) : m->spilled_for != 0))
+        return OB_ERR_PROTOCOL;
+    CUdeviceptr address = m->is_in_window ? m->range.address : 0;
+    ob_cuda_place_next(m->is_in_window ? 0 : m->range.address);
+    CUresult status = create(context, &address, m->range.size);
+    ob_cuda_place_next(0);
+    if (!status && m->spilled_for)
+        status = spill(find(context, address), m->spilled_for);
+    if (status)
+        OB_CUDA_REFUSE(cuda,
+                       "it cannot hold the program's device memory: after %" PRIu64 " MiB, %" PRIu64
+                       " more give %s",
+                       context->slab_bytes >> 20, m->range.size >> 20, ob_cuda_status_name(status));
+    else if (address != m->range.address)
+        OB_CUDA_REFUSE(cuda, "its driver cannot put device memory at %#" PRIx64, m->range.address);
     return 0;
 }

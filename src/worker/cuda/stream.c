@@ -1,6 +1,8 @@
 /* Streams and events. An object that the driver refused still exists, in a failed context. */
 #include "worker/cuda/executor.h"
 
+#include "base/clock.h"
+
 #include <stdlib.h>
 
 int ob_cuda_stream_add(struct ob_cuda_context *context, uint64_t id, struct ob_cuda_stream **out)
@@ -26,6 +28,7 @@ int ob_serve_cu_stream_create(struct ob_cuda *cuda, const struct ob_msg_cu_strea
     int err = ob_cuda_stream_add(context, m->stream, &stream);
     if (err)
         return err;
+    stream->priority = m->priority;
     stream->is_blocking = !(m->flags & CU_STREAM_NON_BLOCKING);
     context->has_had_blocking_streams |= stream->is_blocking;
     CUresult status = ob_cuda_enter(context);
@@ -123,6 +126,7 @@ int ob_serve_cu_event_create(struct ob_cuda *cuda, const struct ob_msg_cu_event_
         return OB_ERR_MEMORY;
     }
     *event = (struct ob_cuda_event){.context = context, .id = m->event};
+    event->is_timed = !(m->flags & CU_EVENT_DISABLE_TIMING);
     /* To the front, since the end is for the latest records. */
     ob_list_append(context->events.next, &event->node);
     CUresult status = ob_cuda_enter(context);
@@ -182,10 +186,11 @@ int ob_serve_cu_event_elapsed(struct ob_cuda *cuda, const struct ob_msg_cu_event
     struct ob_cuda_event *end = ob_map_get(&cuda->events, m->end);
     if (!start || !end || start->context != end->context)
         return OB_ERR_PROTOCOL;
-    float milliseconds = 0;
+    double nanoseconds = 0;
     CUresult status = ob_cuda_enter(start->context);
     if (!status)
-        status = OB_DRIVER(cuEventElapsedTime, &milliseconds, start->handle, end->handle);
+        status = ob_cuda_elapsed(start, end, &nanoseconds);
+    float milliseconds = (float)(nanoseconds / OB_MILLISECOND);
     uint32_t bits;
     memcpy(&bits, &milliseconds, sizeof(bits));
     return ob_cuda_answer(cuda, m->ticket, status, bits, 0);

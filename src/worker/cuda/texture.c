@@ -1,5 +1,8 @@
 /* Creating texture and surface objects. */
 #include "worker/cuda/raster.h"
+#include "worker/cuda/transit.h"
+
+#include <stdlib.h>
 
 static CUDA_TEXTURE_DESC read_sampler(const struct ob_rec_cu_sampler *m)
 {
@@ -63,7 +66,8 @@ static CUresult create_texture(struct ob_cuda_context *context,
     if (!status)
         status = ob_texture_check(&resource, is_array ? &shape : NULL, &sampler, view,
                                   context->attributes);
-    if (!status && !is_array) {
+    /* One that arrives may have outlived its memory, which may come back. */
+    if (!status && !is_array && !context->cuda->move.is_arriving) {
         struct ob_rec_cu_extent extent = {ob_resource_reach(&resource), 1, 1};
         struct ob_rec_cu_box box = {.address = m->resource.address, extent.width, 1};
         status = ob_cuda_enter_box(context, &box, &extent);
@@ -72,14 +76,13 @@ static CUresult create_texture(struct ob_cuda_context *context,
 }
 
 static CUresult create_surface(struct ob_cuda_context *context,
-                               const struct ob_msg_cu_surface_create *m, CUsurfObject *out)
+                               const struct ob_rec_cu_resource *named, CUsurfObject *out)
 {
-    struct ob_rec_cu_resource named = {CU_RESOURCE_TYPE_ARRAY, .array = m->array, m->level};
     CUDA_RESOURCE_DESC resource;
     struct ob_array_shape shape;
     CUresult status = ob_cuda_enter(context);
     if (!status)
-        status = read_resource(context, &named, &resource, &shape);
+        status = read_resource(context, named, &resource, &shape);
     return status ? status : OB_DRIVER(cuSurfObjectCreate, out, &resource);
 }
 
@@ -101,6 +104,7 @@ int ob_serve_cu_texture_create(struct ob_cuda *cuda, const struct ob_msg_cu_text
                       : OB_ERR_PROTOCOL;
     if (err)
         return err;
+    raster->request = *m;
     CUtexObject handle = 0;
     CUresult status = create_texture(context, m, &handle);
     return answer(raster, m->ticket, status, handle);
@@ -114,7 +118,55 @@ int ob_serve_cu_surface_create(struct ob_cuda *cuda, const struct ob_msg_cu_surf
                       : OB_ERR_PROTOCOL;
     if (err)
         return err;
+    raster->request.resource =
+        (struct ob_rec_cu_resource){CU_RESOURCE_TYPE_ARRAY, .array = m->array, m->level};
     CUsurfObject handle = 0;
-    CUresult status = create_surface(context, m, &handle);
+    CUresult status = create_surface(context, &raster->request.resource, &handle);
     return answer(raster, m->ticket, status, handle);
+}
+
+static void put_texture(const struct ob_cuda_raster *raster)
+{
+    struct ob_cuda_context *context = raster->context;
+    const struct ob_rec_cu_resource *resource = &raster->request.resource;
+    struct ob_message record = {.type = OB_MSG_CU_TEXTURE_CREATE,
+                                .cu_texture_create = raster->request};
+    if (resource->type <= CU_RESOURCE_TYPE_MIPMAPPED_ARRAY &&
+        !ob_cuda_array_find(context, resource->array, resource->level)) {
+        /* Its array is gone, so it can only be destroyed. Until then, its handle must be taken. */
+        uint64_t somewhere = context->attributes[CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT];
+        record = *OB_CU_TEXTURE_CREATE(.context = context->id, .texture = raster->id,
+                                       .resource = {CU_RESOURCE_TYPE_LINEAR, .address = somewhere,
+                                                    CU_AD_FORMAT_UNSIGNED_INT8, 1, 1});
+    } else if (raster->kind == OB_CUDA_SURFACE) {
+        record =
+            *OB_CU_SURFACE_CREATE(0, context->id, raster->id, resource->array, resource->level);
+    }
+    OB_CUDA_PUT(context->cuda, OB_CU_MOVE_HANDLE(raster->handle));
+    OB_CUDA_PUT(context->cuda, &record);
+}
+
+static int compare_handles(const void *left, const void *right)
+{
+    const struct ob_cuda_raster *const *a = left, *const *b = right;
+    return ((*a)->handle > (*b)->handle) - ((*a)->handle < (*b)->handle);
+}
+
+/* In the order of their handles, in case the target's driver counts them up. */
+void ob_cuda_put_textures(struct ob_cuda_context *context)
+{
+    const struct ob_cuda_raster *raster;
+    const struct ob_cuda_raster **sorted = calloc(context->rasters.count + 1, sizeof(void *));
+    size_t count = 0;
+    if (!sorted) {
+        OB_CUDA_REFUSE(context->cuda, "the session's server is out of memory");
+        return;
+    }
+    for (size_t cursor = 0; (raster = ob_map_next(&context->rasters, &cursor));)
+        if (raster->kind != OB_CUDA_ARRAY)
+            sorted[count++] = raster;
+    qsort(sorted, count, sizeof(void *), compare_handles);
+    for (size_t i = 0; i < count; i++)
+        put_texture(sorted[i]);
+    free(sorted);
 }
