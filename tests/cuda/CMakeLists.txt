@@ -2,7 +2,7 @@
 foreach(name textbook solver memory streams calls cooperation)
     ob_cuda_program(cuda_${name} tests/cuda/programs/${name} programs/${name}.cu)
 endforeach()
-foreach(name arrays textures graphs capture large_copies timing)
+foreach(name arrays textures graphs capture large_copies timing traveller)
     ob_cuda_program(cuda_${name} tests/cuda/programs/${name} programs/${name}.cu)
 endforeach()
 # Its old-style search path leads to NVIDIA's runtime, whatever LD_LIBRARY_PATH says.
@@ -10,13 +10,14 @@ cmake_path(GET CUDART_LIBRARY PARENT_PATH nvidia_libraries)
 ob_cuda_program(cuda_solver_shared tests/cuda/programs/solver-shared programs/solver.cu
                 -cudart shared -Xlinker --disable-new-dtags -Xlinker -rpath=${nvidia_libraries})
 
-foreach(name driver loading mapping)
+foreach(name driver loading mapping wanderer)
     add_executable(cuda_${name} programs/${name}.c)
     target_link_libraries(cuda_${name} PRIVATE outboard_cuda cuda_headers)
     # Which libcuda.so.1 it gets is up to whoever runs it.
     set_target_properties(cuda_${name} PROPERTIES OUTPUT_NAME ${name} SKIP_BUILD_RPATH ON)
     ob_place(cuda_${name} tests/cuda/programs)
 endforeach()
+target_compile_definitions(cuda_wanderer PRIVATE _POSIX_C_SOURCE=200809L)
 
 ob_cuda_program(cuda_separate_library tests/cuda/libseparate.a programs/separate_library.cu
                 -rdc=true -lib)
