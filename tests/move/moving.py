@@ -36,10 +36,10 @@ class Lab(contextlib.ExitStack):
         self.servers = {}
         self.a, self.b = self.add("a"), self.add("b")
 
-    def add(self, name, *args):
+    def add(self, name, *args, env=None):
         words = self.directory / f"{name}.driver"
         words.touch(0o644)
-        env = {
+        env = (env or {}) | {
             "LD_PRELOAD": OTHER_DRIVER,
             "OTHER_DRIVER": words,
             "OUTBOARD_SANDBOX_KEEP": "OTHER_DRIVER",

@@ -126,6 +126,7 @@ static cudaResourceDesc memory_of(const unsigned *texels, size_t size)
     cudaResourceDesc resource = {cudaResourceTypeLinear};
     resource.res.linear = {NULL, cudaCreateChannelDesc<unsigned>(), NODES * 4};
     CHECK(cudaMalloc(&resource.res.linear.devPtr, size));
+    CHECK(cudaMemset(resource.res.linear.devPtr, 1, size));
     CHECK(cudaMemcpy(resource.res.linear.devPtr, texels, NODES * 4, cudaMemcpyHostToDevice));
     return resource;
 }
@@ -154,7 +155,7 @@ static Node first_node(World *w)
     unsigned texels[NODES];
     for (unsigned i = 0; i < NODES; i++)
         texels[i] = 100 + i;
-    cudaResourceDesc array = array_of(texels), memory = memory_of(texels, 8 << 20);
+    cudaResourceDesc array = array_of(texels), memory = memory_of(texels, 16 << 20);
     w->orphans[0] = texture_of(array);
     w->orphans[1] = texture_of(memory);
     CHECK(cudaFreeArray(array.res.array.array));
