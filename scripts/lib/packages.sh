@@ -13,7 +13,7 @@ deb_packages=("${build_packages[@]}" dpkg-dev file)
 test_packages=("${deb_packages[@]}" "${test_library_packages[@]}" clinfo clpeak ffmpeg
     python-pyopencl-doc python3-pip python3-pyopencl python3-pytest)
 # The tests' sshd is not installed: see provide_sshd.
-test_packages+=(iproute2 openssh-client)
+test_packages+=(iproute2 openssh-client openssl)
 # For `scripts/test --all`. piglit alone takes 2 GB.
 long_test_packages=(clang clblast-tests gcc-aarch64-linux-gnu hashcat piglit python3-opencv
     qemu-user)

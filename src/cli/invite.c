@@ -3,7 +3,7 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/state_help.h"
-#include "gateway/config.h"
+#include "gateway/certificate.h"
 #include "gateway/network.h"
 #include "gateway/state.h"
 #include "gateway/users.h"
@@ -40,11 +40,12 @@ static int find_address(struct ob_store *store, struct ob_address *address, stru
 
 static int run(int argc, char **argv)
 {
-    const char *path = NULL, *given_address = NULL;
+    const char *path = NULL, *given_address = NULL, *config_path = NULL;
     bool admin = false;
     const struct ob_option options[] = {
         {"--address", .value = &given_address},
         {"--state", .value = &path},
+        {"--config", .value = &config_path},
         {"--admin", .flag = &admin},
         {0},
     };
@@ -57,10 +58,20 @@ static int run(int argc, char **argv)
     struct ob_address address =
         given_address ? parse_address(given_address) : (struct ob_address){0};
 
+    struct ob_config config;
+    ob_config_init(&config);
+    if (config_path && ob_config_read(&config, config_path, &error))
+        return ob_report(&error);
+    if (!path && *config.state)
+        path = config.state;
+
     struct ob_state state;
     struct ob_token token;
     char pin[OB_HEX_SIZE(OB_PIN_BYTES)];
     int status = ob_state_open(&state, path, OB_STATE_INVITE, &error);
+    if (!status)
+        status = config_path ? ob_certificate_use(&state, &config, &error)
+                             : ob_certificate_recall(&state, &error);
     if (!status && !given_address)
         status = find_address(state.store, &address, &error);
     if (!status)
@@ -69,6 +80,7 @@ static int run(int argc, char **argv)
         printf("outboard://%s:%s@%s/%s\n", user, token.text, ob_address_format(&address).text,
                ob_hex_encode(pin, state.pin, sizeof(state.pin)));
     ob_state_close(&state);
+    ob_config_fini(&config);
     return status ? ob_report(&error) : 0;
 }
 
@@ -76,6 +88,7 @@ const struct ob_command ob_command_invite = {
     .name = "invite",
     .summary = "Make a link with which a user can join this machine's server",
     .help = "Usage: outboard invite USER [--address HOST:PORT] [--state DIR] [--admin]\n"
+            "                       [--config FILE]\n"
             "\n"
             "Prints a link for `outboard join`. It holds a secret token, and cannot be shown\n"
             "again. A second invite adds a token. The server need not be running.\n"
@@ -83,6 +96,8 @@ const struct ob_command ob_command_invite = {
             "  --address HOST:PORT  Where the user reaches the server. The default is where it\n"
             "                       last listened.\n" OB_STATE_HELP
             "  --admin              Lets the user list and end everyone's sessions, and read "
-            "metrics.\n",
+            "metrics.\n"
+            "  --config FILE        The server's settings, for its state and its certificate.\n"
+            "                       The default is the certificate that it last ran with.\n",
     .run = run,
 };

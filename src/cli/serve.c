@@ -147,7 +147,7 @@ const struct ob_command ob_command_serve = {
         "                       0.0.0.0:7655. Port 0 picks a free one.\n" OB_STATE_HELP
         "  --insecure           Listen beyond loopback even if this system lacks a part of\n"
         "                       the sandbox that kernels run in.\n"
-        "  --config FILE        An INI file that sets listen, state or max_lease. Options\n"
-        "                       win over it.\n",
+        "  --config FILE        An INI file of settings and users' limits. Options win over\n"
+        "                       it, and SIGHUP reads it again.\n",
     .run = run,
 };

@@ -15,6 +15,7 @@ struct call {
     struct ob_calls *calls;
     const char *peer;
     struct ob_reply *reply;
+    bool cannot_wait; /* a refusal must come at once */
 };
 
 static void refuse(const struct call *call, enum ob_refusal_cause cause, const char *reason)
@@ -29,18 +30,25 @@ static void fail(const struct call *call, const struct ob_error *error)
     refuse(call, OB_REFUSAL_CAUSE_FAILURE, "the server cannot read its database; its log says why");
 }
 
+static void deny(const struct call *call, const char *user, const char *reason)
+{
+    if (!ob_throttle_count(call->calls->throttle, user, call->peer, ob_now()))
+        refuse(call, OB_REFUSAL_CAUSE_DENIED, reason);
+    else if (call->cannot_wait)
+        refuse(call, OB_REFUSAL_CAUSE_BUSY, OB_THROTTLE_REASON);
+    else
+        ob_throttle_refuse(call->calls->throttle, call->reply);
+}
+
 /* False if the call has been refused. */
 static bool admit(const struct call *call, const struct ob_rec_credentials *credentials)
 {
     struct ob_error error;
     int status = ob_user_authenticate(call->calls->state->store, credentials, &error);
-    if (status == OB_ERR_DENIED) {
-        ob_log(OB_LOG_INFO, "refused '%.64s' from %s: unknown user or token", credentials->user,
-               call->peer);
-        refuse(call, OB_REFUSAL_CAUSE_DENIED, error.text);
-    } else if (status) {
+    if (status == OB_ERR_DENIED)
+        deny(call, credentials->user, error.text);
+    else if (status)
         fail(call, &error);
-    }
     return !status;
 }
 
@@ -74,7 +82,7 @@ static void log_in(const struct call *call, const struct ob_msg_login *login)
         .limits = ob_config_limits(call->calls->config, login->credentials.user,
                                    ob_company_of(call->calls->state)),
     };
-    ob_sessions_start(call->calls->sessions, &request, call->reply);
+    ob_admission_request(call->calls->admission, &request, call->reply);
 }
 
 /* Another user's session looks like one that never was. A null `user` owns them all. */
@@ -97,10 +105,24 @@ static enum ob_end end_by_client(const struct call *call, const uint8_t *id)
     return figures.connections ? OB_END_LEFT : OB_END_ABANDONED;
 }
 
+/* Its user has no token any more, but only they knew the session's id. */
+static bool tell_of_revocation(const struct call *call, const char *user, const uint8_t *id)
+{
+    struct ob_arena arena = {0};
+    struct ob_session_record *record;
+    bool is_revoked =
+        !ob_store_find_session(call->calls->state->store, id, &arena, &record, NULL) && record &&
+        record->end == OB_END_REVOKED && strcmp(record->user, user) == 0;
+    if (is_revoked)
+        refuse(call, OB_REFUSAL_CAUSE_DENIED, record->reason);
+    ob_arena_fini(&arena);
+    return is_revoked;
+}
+
 static void report(const struct call *call, const struct ob_rec_credentials *credentials,
                    const uint8_t *id, bool end_it)
 {
-    if (!admit(call, credentials))
+    if (tell_of_revocation(call, credentials->user, id) || !admit(call, credentials))
         return;
 
     struct ob_error error;
@@ -199,7 +221,7 @@ static void move_session(const struct call *call, const struct ob_msg_session_mo
 bool ob_calls_admit_admin(struct ob_calls *calls, const struct ob_rec_credentials *credentials,
                           const char *peer, struct ob_reply *reply)
 {
-    struct call call = {calls, peer, reply};
+    struct call call = {calls, peer, reply, .cannot_wait = true};
     const char *user;
     if (!admit_observer(&call, credentials, &user))
         return false;
@@ -211,7 +233,7 @@ bool ob_calls_admit_admin(struct ob_calls *calls, const struct ob_rec_credential
 bool ob_calls_answer(struct ob_calls *calls, const struct ob_message *message, const char *peer,
                      struct ob_reply *reply)
 {
-    struct call call = {calls, peer, reply};
+    struct call call = {calls, peer, reply, .cannot_wait = false};
     switch (message->type) {
     case OB_MSG_LOGIN:
         log_in(&call, &message->login);

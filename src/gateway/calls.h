@@ -2,8 +2,9 @@
 #ifndef OB_GATEWAY_CALLS_H
 #define OB_GATEWAY_CALLS_H
 
+#include "gateway/admission.h"
 #include "gateway/config.h"
-#include "gateway/sessions.h"
+#include "gateway/throttle.h"
 
 enum { OB_REFUSAL_CAUSES = OB_REFUSAL_CAUSE_BUSY + 1 };
 
@@ -12,6 +13,8 @@ struct ob_calls {
     const struct ob_config *config;
     struct ob_state *state;
     struct ob_sessions *sessions;
+    struct ob_admission *admission;
+    struct ob_throttle *throttle;
     uint64_t refusals[OB_REFUSAL_CAUSES]; /* since the gateway started */
 };
 

@@ -305,6 +305,19 @@ int ob_config_read(struct ob_config *config, const char *path, struct ob_error *
     return status;
 }
 
+int ob_config_reload(struct ob_config *config, struct ob_error *error)
+{
+    struct ob_config fresh;
+    ob_config_init(&fresh);
+    int status = ob_config_read(&fresh, config->path, error);
+    if (status)
+        return status;
+    ob_config_fini(config);
+    config->everyone = fresh.everyone;
+    config->max_lease_ms = fresh.max_lease_ms;
+    return 0;
+}
+
 static void overlay(struct ob_limits *limits, const struct ob_config_section *section)
 {
     for (size_t i = 0; section && i < OB_COUNT_OF(settings); i++)

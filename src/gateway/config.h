@@ -31,6 +31,9 @@ void ob_config_fini(struct ob_config *config);
 /* Changes the settings that the file names. An error gives the file and the line. */
 int ob_config_read(struct ob_config *config, const char *path, struct ob_error *error);
 
+/* Reads the same file again, and takes its limits and its lease. On failure nothing changes. */
+int ob_config_reload(struct ob_config *config, struct ob_error *error);
+
 /* The user's own section wins over everyone's, and that over the built-in limits. */
 struct ob_limits ob_config_limits(const struct ob_config *config, const char *user,
                                   enum ob_company company);

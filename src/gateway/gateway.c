@@ -1,6 +1,7 @@
 #include "gateway/gateway.h"
 
 #include "base/log.h"
+#include "gateway/certificate.h"
 #include "gateway/port.h"
 
 #include <errno.h>
@@ -15,13 +16,50 @@ enum { LOBBY_CAPACITY = 512 };
 
 struct ob_gateway {
     struct ob_loop loop;
+    struct ob_config *config;
     struct ob_lobby lobby;
+    struct ob_admission admission;
+    struct ob_throttle throttle;
     struct ob_calls calls;
     struct ob_port port;
     struct ob_watch signals, input;
     struct ob_reply device_report;
     bool private;
 };
+
+/* A section with a misspelt name would otherwise go unnoticed. */
+static void warn_of_strangers(const struct ob_config *config, struct ob_store *store)
+{
+    struct ob_arena arena = {0};
+    struct ob_user_record *users;
+    const struct ob_config_section *section = config->everyone.next;
+    if (section && ob_store_list_users(store, &arena, &users, NULL))
+        section = NULL;
+    for (; section; section = section->next) {
+        const struct ob_user_record *user = users;
+        while (user && strcmp(user->name, section->user) != 0)
+            user = user->next;
+        if (!user)
+            ob_log(OB_LOG_WARNING, "%s has limits for '%s', who is not a user yet", config->path,
+                   section->user);
+    }
+    ob_arena_fini(&arena);
+}
+
+static void reload(struct ob_gateway *gateway)
+{
+    struct ob_error error;
+    if (!*gateway->config->path) {
+        ob_log(OB_LOG_INFO, "there are no settings to read again, since --config was not given");
+    } else if (ob_config_reload(gateway->config, &error)) {
+        ob_log(OB_LOG_ERROR, "keeping the old settings: %s", error.text);
+    } else {
+        warn_of_strangers(gateway->config, gateway->calls.state->store);
+        ob_log(OB_LOG_INFO, "read the settings in %s again, for the limits and max_lease",
+               gateway->config->path);
+        ob_watchdog_wake(gateway->admission.watchdog);
+    }
+}
 
 static void take_signal(struct ob_watch *signals)
 {
@@ -31,6 +69,8 @@ static void take_signal(struct ob_watch *signals)
         return;
     if (info.ssi_signo == SIGCHLD)
         ob_sessions_reap(gateway->calls.sessions);
+    else if (info.ssi_signo == SIGHUP)
+        reload(gateway);
     else
         gateway->loop.done = true;
 }
@@ -42,8 +82,10 @@ static int watch_signals(struct ob_gateway *gateway, struct ob_error *error)
     sigemptyset(&wanted);
     sigaddset(&wanted, SIGCHLD);
     sigaddset(&wanted, SIGTERM);
-    if (!gateway->private)
+    if (!gateway->private) {
         sigaddset(&wanted, SIGINT);
+        sigaddset(&wanted, SIGHUP);
+    }
     pthread_sigmask(SIG_BLOCK, &wanted, NULL);
     signal(SIGCHLD, SIG_DFL); /* if our parent ignored it, exit statuses would be discarded */
     signal(SIGPIPE, SIG_IGN);
@@ -113,6 +155,9 @@ static int assemble(struct ob_gateway *gateway, struct ob_config *config, struct
     struct ob_port *port = &gateway->port;
     int status = ob_loop_init(&gateway->loop, error);
     ob_lobby_init(&gateway->lobby, &gateway->loop, lobby_capacity());
+    ob_throttle_init(&gateway->throttle, &gateway->loop);
+    if (!status && !gateway->private)
+        status = ob_certificate_serve(state, config, error);
     if (!status)
         status = watch_signals(gateway, error);
     if (!status && gateway->private)
@@ -122,7 +167,12 @@ static int assemble(struct ob_gateway *gateway, struct ob_config *config, struct
                                   : listen_publicly(port, &config->listen, state->store, error);
     if (!status)
         status = ob_sessions_create(&gateway->loop, state, &port->sessions, error);
-    gateway->calls = (struct ob_calls){.config = config, state, port->sessions};
+    ob_admission_init(&gateway->admission, &gateway->loop, state->store, port->sessions);
+    gateway->calls = (struct ob_calls){
+        .config = config, state, port->sessions, &gateway->admission, &gateway->throttle};
+    if (!status && !gateway->private)
+        status = ob_watchdog_create(&gateway->loop, config, state, port->sessions,
+                                    &gateway->admission.watchdog, error);
     if (!status)
         status = ob_http_create(&gateway->lobby, &gateway->calls, ob_buf_text(&state->identity),
                                 &port->http, error);
@@ -135,7 +185,8 @@ int ob_gateway_create(struct ob_config *config, struct ob_state *state, struct o
     struct ob_gateway *created = malloc(sizeof(*created));
     if (!created)
         return ob_fail_memory(error);
-    *created = (struct ob_gateway){.port.lobby = &created->lobby,
+    *created = (struct ob_gateway){.config = config,
+                                   .port.lobby = &created->lobby,
                                    .signals = {-1, take_signal},
                                    .private = state->use == OB_STATE_PRIVATE};
     int status = assemble(created, config, state, error);
@@ -171,6 +222,7 @@ void ob_gateway_run(struct ob_gateway *gateway)
         gateway->device_report.send = report_devices;
         ob_sessions_start(gateway->calls.sessions, &request, &gateway->device_report);
     }
+    warn_of_strangers(gateway->config, gateway->calls.state->store);
     ob_loop_run(&gateway->loop);
 }
 
@@ -179,9 +231,12 @@ void ob_gateway_destroy(struct ob_gateway *gateway)
     if (!gateway)
         return;
     ob_port_close(&gateway->port);
+    ob_throttle_stop(&gateway->throttle);
+    ob_admission_stop(&gateway->admission);
     if (gateway->port.sessions)
         ob_sessions_stop(gateway->port.sessions);
     ob_http_destroy(gateway->port.http);
+    ob_watchdog_destroy(gateway->admission.watchdog);
     ob_sessions_destroy(gateway->port.sessions);
     ob_watch_close(&gateway->loop, &gateway->signals);
     ob_loop_fini(&gateway->loop);

@@ -13,8 +13,8 @@ struct ob_gateway;
  * must outlive the gateway, and its creator may use them until it runs. */
 int ob_gateway_create(struct ob_config *config, struct ob_state *state, struct ob_gateway **gateway,
                       struct ob_error *error);
-/* Returns at SIGTERM or SIGINT. A private server ignores the terminal's signals, and also returns
- * at the end of its standard input. */
+/* Returns at SIGTERM or SIGINT, and reads the settings again at SIGHUP. A private server ignores
+ * the terminal's signals, and also returns at the end of its standard input. */
 void ob_gateway_run(struct ob_gateway *gateway);
 /* Sessions go on running, unless the server is private. */
 void ob_gateway_destroy(struct ob_gateway *gateway);

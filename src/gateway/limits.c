@@ -1,6 +1,7 @@
 #include "gateway/limits.h"
 
 #include "base/file.h"
+#include "base/paths.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -70,4 +71,14 @@ char *ob_limits_tally_path(const struct ob_state *state, const char *user)
                      : NULL;
     free(directory);
     return path;
+}
+
+/* A private server's one user has no link to spare, and its workers find a cache for the drivers.
+ */
+char *ob_limits_cache_path(const struct ob_state *state, const char *user)
+{
+    char *caches = user && state->use != OB_STATE_PRIVATE ? ob_path_user(OB_USER_CACHE) : NULL;
+    char *cache = caches ? ob_format("%s/users/%s", caches, user) : NULL;
+    free(caches);
+    return cache;
 }

@@ -38,5 +38,7 @@ uint64_t ob_limits_host_memory(const struct ob_limits *limits);
 struct ob_rec_quota ob_limits_quota(const struct ob_limits *limits);
 /* The file in which the user's workers add up what they hold, or null. The caller frees it. */
 char *ob_limits_tally_path(const struct ob_state *state, const char *user);
+/* The user's cache directory, or null for none. The caller frees it. */
+char *ob_limits_cache_path(const struct ob_state *state, const char *user);
 
 #endif

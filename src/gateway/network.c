@@ -41,6 +41,16 @@ struct ob_peer ob_peer_from(const struct sockaddr *address)
     return peer;
 }
 
+uint64_t ob_peer_network(const char *name)
+{
+    struct sockaddr_in four = {.sin_family = AF_INET};
+    struct sockaddr_in6 six = {.sin6_family = AF_INET6};
+    if (inet_pton(AF_INET, name, &four.sin_addr) == 1)
+        return ob_peer_from((struct sockaddr *)&four).network;
+    inet_pton(AF_INET6, name, &six.sin6_addr);
+    return ob_peer_from((struct sockaddr *)&six).network;
+}
+
 static enum ob_reach reach_of(const struct sockaddr *address)
 {
     const struct in_addr *four = ipv4_of(address);

@@ -14,6 +14,8 @@ struct ob_peer {
 };
 
 struct ob_peer ob_peer_from(const struct sockaddr *address);
+/* The `network` of the peer with that `name`. */
+uint64_t ob_peer_network(const char *name);
 
 enum ob_reach {
     OB_REACH_LOCAL,    /* loopback, or a Unix socket */

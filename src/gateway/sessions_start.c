@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/paths.h"
 #include "gateway/roster.h"
 
 #include <errno.h>
@@ -132,15 +131,6 @@ static void start_took_too_long(struct ob_timer *timer)
     ob_sessions_fail_start(OB_CONTAINER_OF(timer, struct session, timer), error.text);
 }
 
-/* A private server has one user, whose drivers already have their caches, and no link to spare. */
-static char *cache_of(const struct ob_sessions *sessions, const char *user)
-{
-    char *caches = user && !sessions->private ? ob_path_user(OB_USER_CACHE) : NULL;
-    char *cache = caches ? ob_format("%s/users/%s", caches, user) : NULL;
-    free(caches);
-    return cache;
-}
-
 static int launch(struct ob_sessions *sessions, const struct ob_session_request *request,
                   struct session **launched, struct ob_error *error)
 {
@@ -156,7 +146,7 @@ static int launch(struct ob_sessions *sessions, const struct ob_session_request 
     if (!session)
         return ob_fail_memory(error);
 
-    char *cache = cache_of(sessions, request->user);
+    char *cache = ob_limits_cache_path(sessions->state, request->user);
     bool has_sums = start.quota.objects != OB_UNLIMITED || start.quota.device_bytes != OB_UNLIMITED;
     char *tally = has_sums ? ob_limits_tally_path(sessions->state, request->user) : NULL;
     start.cache = cache;

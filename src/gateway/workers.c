@@ -48,6 +48,11 @@ static char *directory_of(const struct ob_workers *workers, const uint8_t *sessi
     return ob_format("%s/%s", workers->directory, name_of(session).text);
 }
 
+char *ob_workers_directory(const char *state, const uint8_t *session)
+{
+    return ob_format("%s/sessions/%s", state, name_of(session).text);
+}
+
 int ob_workers_init(struct ob_workers *workers, const char *state, struct ob_error *error)
 {
     *workers = (struct ob_workers){

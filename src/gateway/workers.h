@@ -32,6 +32,9 @@ int ob_workers_pass(struct ob_workers *workers, const uint8_t *session, int fd,
 /* As the worker tells them, or zeros. `state` is the state directory. It needs no gateway. */
 void ob_workers_read_figures(const char *state, const uint8_t *session, struct ob_figures *figures);
 
+/* Where that session's worker lives. The caller frees it. */
+char *ob_workers_directory(const char *state, const uint8_t *session);
+
 /* Says why a worker ended, in words for its user, from siginfo_t's si_code (0 if it is unknown) and
  * si_status. */
 enum ob_end ob_workers_explain(int code, int status, struct ob_error *reason);

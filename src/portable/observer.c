@@ -13,9 +13,10 @@ cl_int ob_observed_launch(cl_command_queue queue, cl_kernel kernel, size_t work_
                           size_t group_size, bool is_on_cpu)
 {
     cl_event event = NULL;
+    bool is_observed = observer && observer->launched;
     cl_int failure = clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &work_items, &group_size, 0,
-                                            NULL, observer ? &event : NULL);
-    if (!failure && observer)
+                                            NULL, is_observed ? &event : NULL);
+    if (!failure && is_observed)
         observer->launched(event, is_on_cpu);
     return failure;
 }

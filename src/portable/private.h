@@ -48,7 +48,7 @@ CUresult outboard_multiprocessors_set(CUdevice device, unsigned count);
 
 /* Hears of work that could go on for ever, on the threads that start it. */
 struct outboard_observer {
-    void (*launched)(void *event, bool is_on_cpu); /* takes over a cl_event */
+    void (*launched)(void *event, bool is_on_cpu); /* takes over a cl_event; may be null */
     void (*build_begins)(void);
     void (*build_ends)(void);
 };

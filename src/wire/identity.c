@@ -56,30 +56,39 @@ int ob_identity_generate(struct ob_identity *identity, struct ob_error *error)
     return 0;
 }
 
+static EVP_PKEY *read_key(const char *pem)
+{
+    BIO *text = BIO_new_mem_buf(pem, -1);
+    /* An empty passphrase, so that OpenSSL does not ask the terminal for one. */
+    EVP_PKEY *key = text ? PEM_read_bio_PrivateKey(text, NULL, NULL, (char[]){""}) : NULL;
+    BIO_free(text);
+    return key;
+}
+
+static X509 *read_certificate(BIO *text)
+{
+    return text ? PEM_read_bio_X509(text, NULL, NULL, NULL) : NULL;
+}
+
 int ob_identity_from_pem(struct ob_identity *identity, const char *pem, struct ob_error *error)
 {
-    *identity = (struct ob_identity){0};
     BIO *text = BIO_new_mem_buf(pem, -1);
-    if (text) {
-        /* An empty passphrase, so that OpenSSL does not ask the terminal for one. */
-        identity->key = PEM_read_bio_PrivateKey(text, NULL, NULL, (char[]){""});
-        (void)BIO_reset(text);
-        identity->certificate = identity->key ? PEM_read_bio_X509(text, NULL, NULL, NULL) : NULL;
-        BIO_free(text);
-    }
+    *identity = (struct ob_identity){.key = read_key(pem)};
+    identity->certificate = identity->key ? read_certificate(text) : NULL;
+    BIO_free(text);
     if (!identity->certificate || !X509_check_private_key(identity->certificate, identity->key) ||
         !ob_certificate_pin(identity->certificate, identity->pin))
         return crypto_failure(error, OB_ERR_INPUT, "read the key and its certificate");
     return 0;
 }
 
-int ob_identity_to_pem(const struct ob_identity *identity, struct ob_buf *pem,
-                       struct ob_error *error)
+/* Either may be null. */
+static int append_pem(EVP_PKEY *key, X509 *certificate, struct ob_buf *pem, struct ob_error *error)
 {
     BIO *text = BIO_new(BIO_s_mem());
     bool written = text &&
-                   PEM_write_bio_PrivateKey(text, identity->key, NULL, NULL, 0, NULL, NULL) &&
-                   PEM_write_bio_X509(text, identity->certificate);
+                   (!key || PEM_write_bio_PrivateKey(text, key, NULL, NULL, 0, NULL, NULL)) &&
+                   (!certificate || PEM_write_bio_X509(text, certificate));
     if (written) {
         char *data;
         long size = BIO_get_mem_data(text, &data);
@@ -89,6 +98,62 @@ int ob_identity_to_pem(const struct ob_identity *identity, struct ob_buf *pem,
     if (!written)
         return crypto_failure(error, OB_ERR_SYSTEM, "write the key and its certificate");
     return pem->failed ? ob_fail_memory(error) : 0;
+}
+
+int ob_identity_to_pem(const struct ob_identity *identity, struct ob_buf *pem,
+                       struct ob_error *error)
+{
+    return append_pem(identity->key, identity->certificate, pem, error);
+}
+
+static int check_pair(struct ob_identity *identity, struct ob_pem chain, struct ob_pem key,
+                      struct ob_error *error)
+{
+    enum { LEAST_SECURITY_BITS = 112 };
+    if (!identity->certificate)
+        return ob_fail(error, OB_ERR_INPUT, "%s holds no certificate in PEM form", chain.name);
+    if (!identity->key && strstr(key.text, "ENCRYPTED"))
+        return ob_fail(error, OB_ERR_INPUT,
+                       "the key in %s has a passphrase; `openssl pkey` can remove it", key.name);
+    if (!identity->key)
+        return ob_fail(error, OB_ERR_INPUT, "%s holds no private key in PEM form", key.name);
+    if (!X509_check_private_key(identity->certificate, identity->key))
+        return ob_fail(error, OB_ERR_INPUT,
+                       "the key in %s does not match the first certificate in %s", key.name,
+                       chain.name);
+    if (EVP_PKEY_get_security_bits(identity->key) < LEAST_SECURITY_BITS)
+        return ob_fail(error, OB_ERR_INPUT, "the key in %s is too short; RSA needs 2048 bits",
+                       key.name);
+    if (!ob_certificate_pin(identity->certificate, identity->pin))
+        return crypto_failure(error, OB_ERR_SYSTEM, "compute a pin");
+    return 0;
+}
+
+static int append_issuers(BIO *text, const char *name, struct ob_buf *pem, struct ob_error *error)
+{
+    int status = 0;
+    for (X509 *issuer; !status && (issuer = read_certificate(text)); X509_free(issuer))
+        status = append_pem(NULL, issuer, pem, error);
+    if (!status && ERR_GET_REASON(ERR_peek_last_error()) != PEM_R_NO_START_LINE)
+        return ob_fail(error, OB_ERR_INPUT, "a certificate in %s is damaged", name);
+    return status;
+}
+
+int ob_identity_import(struct ob_pem chain, struct ob_pem key, struct ob_buf *pem,
+                       uint8_t pin[OB_PIN_BYTES], struct ob_error *error)
+{
+    BIO *text = BIO_new_mem_buf(chain.text, -1);
+    struct ob_identity identity = {.key = read_key(key.text), read_certificate(text)};
+    int status = check_pair(&identity, chain, key, error);
+    if (!status)
+        status = ob_identity_to_pem(&identity, pem, error);
+    if (!status)
+        status = append_issuers(text, chain.name, pem, error);
+    memcpy(pin, identity.pin, sizeof(identity.pin));
+    ERR_clear_error();
+    ob_identity_fini(&identity);
+    BIO_free(text);
+    return status;
 }
 
 void ob_identity_fini(struct ob_identity *identity)

@@ -23,6 +23,15 @@ void ob_identity_fini(struct ob_identity *identity);
 int ob_identity_to_pem(const struct ob_identity *identity, struct ob_buf *pem,
                        struct ob_error *error);
 
+struct ob_pem {
+    const char *name; /* for errors */
+    const char *text;
+};
+
+/* Checks an operator's key and chain of certificates, and appends them in that order. */
+int ob_identity_import(struct ob_pem chain, struct ob_pem key, struct ob_buf *pem,
+                       uint8_t pin[OB_PIN_BYTES], struct ob_error *error);
+
 bool ob_certificate_pin(X509 *certificate, uint8_t pin[OB_PIN_BYTES]);
 
 #endif

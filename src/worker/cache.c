@@ -1,5 +1,6 @@
 #include "worker/cache.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/hex.h"
 #include "base/log.h"
@@ -8,6 +9,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -20,6 +22,12 @@
 #define POCL_TEMPORARY "tempfile_"
 enum { STALE_SECONDS = 60 * 60 };
 
+/* A driver may still need a file as young as this. */
+enum { YOUNG_SECONDS = 10 };
+/* Trimming adds at most this fraction to the time of builds. */
+enum { WALK_SHARE = 20 };
+#define USUAL_WALK_TIME (5 * OB_MILLISECOND)
+
 struct entry {
     const char *path;
     time_t used;
@@ -31,6 +39,8 @@ static struct {
     struct ob_buf entries;
     struct ob_arena paths;
 } found;
+/* Guards that, and a cache's two times. */
+static pthread_mutex_t walking = PTHREAD_MUTEX_INITIALIZER;
 
 static int note_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
 {
@@ -91,6 +101,7 @@ void ob_cache_open(struct ob_cache *cache, const char *directory, uint64_t limit
         ob_log(OB_LOG_WARNING, "a session goes without its cache: %s", error.text);
     } else {
         cache->limit = limit;
+        cache->walk_time = USUAL_WALK_TIME;
         gather_hints(cache, programs);
     }
     free(programs);
@@ -123,7 +134,35 @@ static void remove_temporaries(const struct ob_cache *cache, bool is_alone)
     closedir(listing);
 }
 
-/* A driver may come back to its files at any time, so nothing goes while another session runs. */
+/* Returns whether the files were too many. */
+static bool delete_oldest(const struct ob_cache *cache, bool spares_young)
+{
+    size_t count;
+    const struct entry *entries = list_files(cache->directory, &count);
+    uint64_t total = 0;
+    time_t now = time(NULL);
+    for (size_t i = 0; i < count; i++)
+        if ((total += entries[i].bytes) > cache->limit &&
+            !(spares_young && labs(now - entries[i].used) < YOUNG_SECONDS))
+            unlink(entries[i].path);
+    return total > cache->limit;
+}
+
+/* Directories stay, since a driver makes one before it compiles what goes there. */
+void ob_cache_tend(struct ob_cache *cache, int64_t build_time)
+{
+    if (!cache->directory || pthread_mutex_trylock(&walking))
+        return;
+    cache->build_time += build_time;
+    if (cache->build_time >= WALK_SHARE * cache->walk_time) {
+        int64_t started = ob_now();
+        delete_oldest(cache, true);
+        cache->walk_time = ob_now() - started;
+        cache->build_time = 0;
+    }
+    pthread_mutex_unlock(&walking);
+}
+
 void ob_cache_close(struct ob_cache *cache)
 {
     if (!cache->directory)
@@ -132,14 +171,10 @@ void ob_cache_close(struct ob_cache *cache)
     remove_temporaries(cache, is_alone);
     if (!is_alone)
         return;
-    size_t count;
-    const struct entry *entries = list_files(cache->directory, &count);
-    uint64_t total = 0;
-    for (size_t i = 0; i < count; i++)
-        if ((total += entries[i].bytes) > cache->limit)
-            unlink(entries[i].path);
-    if (total > cache->limit)
+    pthread_mutex_lock(&walking);
+    if (delete_oldest(cache, false))
         nftw(cache->directory, remove_if_empty, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    pthread_mutex_unlock(&walking);
 }
 
 void ob_cache_trim(const char *directory, uint64_t limit)

@@ -228,6 +228,8 @@ void ob_quota_count_objects(const struct ob_executor *executor, uint64_t count)
     quota.object_slack = OB_MIN(subtract(limit, all) / 64, OBJECT_SLACK);
     if (all <= limit || own < written)
         return;
+    /* Dying takes a while, and meanwhile the user's other sessions must not be ended for these. */
+    ob_tally_write(&quota.tally, OB_TALLY_OBJECTS, 0);
     struct ob_error reason;
     ob_error_set(&reason, "your sessions passed their limit of %" PRIu64 " objects (objects)",
                  limit);

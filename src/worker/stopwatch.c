@@ -19,6 +19,8 @@ struct entry {
 struct build {
     struct ob_list node;
     uint64_t serial;
+    int64_t started;
+    unsigned depth;
 };
 
 /* Ticks are counted, not the time of day, so a machine that is suspended costs nobody a session. */
@@ -192,8 +194,11 @@ void ob_stopwatch_forget(const void *owner)
 
 void ob_stopwatch_begin_build(void)
 {
+    if (own_build.depth++)
+        return;
     pthread_mutex_lock(&watch.lock);
     own_build.serial = ++watch.builds_begun;
+    own_build.started = ob_now();
     ob_list_append(&watch.builds, &own_build.node);
     wake();
     pthread_mutex_unlock(&watch.lock);
@@ -201,7 +206,10 @@ void ob_stopwatch_begin_build(void)
 
 void ob_stopwatch_end_build(void)
 {
+    if (--own_build.depth)
+        return;
     pthread_mutex_lock(&watch.lock);
     ob_list_remove(&own_build.node);
     pthread_mutex_unlock(&watch.lock);
+    ob_cache_tend(&watch.worker->cache, ob_now() - own_build.started);
 }

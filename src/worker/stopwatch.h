@@ -32,7 +32,8 @@ void ob_stopwatch_add(const struct ob_probe_kind *kind, void *probe, const void 
 /* Releases that owner's probes now. */
 void ob_stopwatch_forget(const void *owner);
 
-/* Around the calling thread's use of a compiler. They do not nest. */
+/* Around the calling thread's use of a compiler. They may nest. The second may trim the
+ * cache, which builds fill. */
 void ob_stopwatch_begin_build(void);
 void ob_stopwatch_end_build(void);
 

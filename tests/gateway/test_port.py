@@ -108,11 +108,14 @@ def test_garbage_harms_no_session(client):
 
 def test_damaged_log_ins_are_never_welcomed(client):
     seeded, body = random.Random(2), client.login_message()
-    start = body.index(client.credentials)
+    start, connections = body.index(client.credentials), []
     for _ in range(100):
         connection, damaged = client.https(), bytearray(body)
         damaged[start + seeded.randrange(len(client.credentials))] ^= seeded.randrange(1, 256)
         connection.request("POST", "/v1/call", damaged, TYPED)
+        connections.append(connection)
+    # Failures are answered slowly, so they wait side by side.
+    for connection in connections:
         response = connection.getresponse()
         answer = response.read()
         assert response.status == 400 or decode(answer).kind == "denied"

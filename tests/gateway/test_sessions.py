@@ -183,7 +183,7 @@ def test_hung_workers_hold_up_neither_calls_nor_stopping(with_worker):
     server = with_worker("#!/bin/sh\nexec sleep 60")
     client = Client.of(server.link)
     waiting = [client.send(client.login_message()) for _ in range(200)]
-    wait_until(lambda: len(server.worker_pids()) == 200)
+    wait_until(server.worker_pids)
     assert client.query(SimpleNamespace(id=bytes(16))).kind == "ended"
     del waiting
     assert server.stop() == 0

@@ -1,8 +1,9 @@
 """A server with limits, and programs that do as a test says."""
 
-import os
+import re
 import signal
 import subprocess
+from pathlib import Path
 
 from support import BUILD, TIMEOUT, read_line, wait_until
 
@@ -10,6 +11,11 @@ APIS = ["opencl", "cuda"]
 OUT_OF_MEMORY = {"opencl": -4, "cuda": 2}
 # In place of a kernel's number of rounds. Only CUDA's can chatter.
 ENDLESS, CRASH, CHATTER = 0, 1, 2
+
+
+def memory_of(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return sum(int(kib) << 10 for kib in re.findall(r"(?:RssAnon|RssShmem|VmPTE):\s*(\d+)", status))
 
 
 class Puppet:
@@ -51,13 +57,6 @@ class Puppet:
         wait_until(lambda: "the session is lost" in self.errors)
         return self.errors
 
-    def signal(self, number):
-        os.killpg(self.process.pid, number)
-
-    def leave(self):
-        self.process.stdin.close()
-        assert self.process.wait(TIMEOUT) == 0, self.errors
-
 
 class Lab:
     """A server whose users are "tester", to whom `limits` apply, and "other"."""
@@ -80,5 +79,5 @@ class Lab:
         known = len(self.server.log)
         self.config.write_text(text)
         self.server.process.send_signal(signal.SIGHUP)
-        lines = lambda: [s for s in self.server.log[known:].splitlines() if "settings" in s]  # noqa: E731
+        lines = lambda: [s for s in self.server.log[known:].splitlines() if " settings" in s]  # noqa: E731
         return wait_until(lines)[0]

@@ -5,6 +5,7 @@
 
 #include <CL/cl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 
 static const char source[] = "kernel void count(volatile global uint *counter, uint rounds) {\n"
@@ -135,6 +136,16 @@ static int shut_gate(uint64_t shuts, uint64_t unused)
     return status;
 }
 
+/* Answers, and then all its threads stop. */
+static int open_and_stop(uint64_t unused, uint64_t also_unused)
+{
+    (void)unused, (void)also_unused;
+    cl_int status = shut_gate(0, 0);
+    printf("%d\n", status ? status : clFlush(queues[0]));
+    fflush(stdout);
+    return raise(SIGSTOP);
+}
+
 /* Each macro doubles the preprocessor's work. */
 static int build_for_ever(uint64_t unused, uint64_t also_unused)
 {
@@ -183,6 +194,7 @@ const struct order orders[] = {
     {"free", free_all},
     {"objects", make_objects},
     {"gate", shut_gate},
+    {"open_and_stop", open_and_stop},
     {"build_for_ever", build_for_ever},
     {"build", build_padded},
     {"queue_reads", queue_reads},

@@ -49,6 +49,9 @@ def test_device_memory_is_limited_over_all_of_a_users_sessions(lab, api):
     assert first("allocate", 150) == 0
     if api == "cuda":
         assert 90 <= second("memory")[2] <= 106
+        query = ("--query-gpu=memory.total,memory.free", "--format=csv,noheader,nounits")
+        total, free = map(int, lab.server.run("nvidia-smi", *query).stdout.split(","))
+        assert total == 256 and 90 <= free <= 106
 
     # The sums need no gateway.
     lab.server.stop()

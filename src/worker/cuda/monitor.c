@@ -86,6 +86,23 @@ static nvmlReturn_t read_card(nvmlDevice_t card, const struct ob_nvml_query *que
     return NVML_ERROR_NOT_SUPPORTED;
 }
 
+/* As CUDA reports it: a device of the limit's size, of which the user may have what is free. */
+static void cut_to_limit(uint32_t device, const char *function, void *value)
+{
+    uint64_t limit = ob_quota_limit(&ob_cuda_executor, device);
+    bool is_plain = strcmp(function, "nvmlDeviceGetMemoryInfo") == 0;
+    if (limit == OB_UNLIMITED || (!is_plain && strcmp(function, "nvmlDeviceGetMemoryInfo_v2") != 0))
+        return;
+    nvmlMemory_t *plain = value;
+    nvmlMemory_v2_t *newer = value;
+    uint64_t room = ob_quota_room(&ob_cuda_executor, device);
+    room = OB_MIN(room, is_plain ? plain->free : newer->free);
+    if (is_plain)
+        *plain = (nvmlMemory_t){.total = limit, .free = room, .used = limit - room};
+    else
+        *newer = (nvmlMemory_v2_t){newer->version, limit, .free = room, .used = limit - room};
+}
+
 static struct ob_rec_nvml_value take_reading(struct ob_cuda *cuda, uint32_t device,
                                              nvmlDevice_t card,
                                              const struct ob_rec_nvml_reading *reading,
@@ -100,6 +117,8 @@ static struct ob_rec_nvml_value take_reading(struct ob_cuda *cuda, uint32_t devi
         return (struct ob_rec_nvml_value){.status = NVML_ERROR_MEMORY};
     nvmlReturn_t status = card ? read_card(card, query, reading->argument, value, &size)
                                : ob_machine_read(cuda, device, query->function, value, &size);
+    if (!status)
+        cut_to_limit(device, query->function, value);
     return (struct ob_rec_nvml_value){status, {value, status ? 0 : size}};
 }
 

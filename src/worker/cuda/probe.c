@@ -22,9 +22,11 @@ struct ob_cuda_batch {
 
 void ob_cuda_probes_start(void)
 {
-    static const struct outboard_observer observer = {ob_cl_probe_add, ob_stopwatch_begin_build,
-                                                      ob_stopwatch_end_build};
-    if (ob_stopwatch_times_kernels() && ob_cuda_driver.outboard_observe)
+    static struct outboard_observer observer = {NULL, ob_stopwatch_begin_build,
+                                                ob_stopwatch_end_build};
+    if (ob_stopwatch_times_kernels())
+        observer.launched = ob_cl_probe_add;
+    if (ob_cuda_driver.outboard_observe)
         ob_cuda_driver.outboard_observe(&observer);
 }
 
