@@ -29,3 +29,13 @@ add_custom_command(OUTPUT kernels.ptx DEPENDS kernels.cuh VERBATIM
     COMMAND ${NVCC} -ptx -w -x cu -o kernels.ptx ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cuh)
 add_custom_target(portable_bench DEPENDS sortbench kernels.ptx)
 add_dependencies(portable_bench kernel_bench)
+
+# One source for both APIs. Only bench/move builds it for CUDA.
+add_executable(holdbench holdbench.c)
+ob_place(holdbench bench)
+target_link_libraries(holdbench PRIVATE bench_harness)
+add_custom_command(OUTPUT holdbench-cuda DEPENDS holdbench.c bench_harness VERBATIM
+    COMMAND ${NVCC} -o holdbench-cuda -x cu ${CMAKE_CURRENT_SOURCE_DIR}/holdbench.c -O2
+            -L$<TARGET_FILE_DIR:bench_harness> -lbench_harness -lOpenCL)
+add_custom_target(move_bench DEPENDS holdbench-cuda)
+add_dependencies(move_bench holdbench)

@@ -70,7 +70,7 @@ void ob_move_drop(struct ob_move *move)
 {
     if (--move->references)
         return;
-    ob_pieces_free(&move->spares);
+    ob_pieces_free(&move->spares, NULL);
     free(move);
 }
 

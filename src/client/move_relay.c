@@ -34,7 +34,8 @@ static void piece_received(struct ob_bulk *bulk, int status)
 
 static int expect_piece(struct ob_move *move, const struct ob_msg_move_item *item)
 {
-    struct ob_piece *piece = ob_piece_take(&move->spares, item->channel, item->size);
+    struct ob_piece *piece =
+        ob_piece_take(&move->spares, move->standby->link, item->channel, item->size);
     if (!piece)
         return OB_ERR_MEMORY;
     move->references++;

@@ -152,6 +152,22 @@ static struct {
     int fd;
 } notes = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+static void lock_notes(void)
+{
+    pthread_mutex_lock(&notes.lock);
+}
+
+static void unlock_notes(void)
+{
+    pthread_mutex_unlock(&notes.lock);
+}
+
+/* A move takes the lock on a thread of its own, which a program that forks knows nothing of. */
+static void guard_against_forks(void)
+{
+    pthread_atfork(lock_notes, unlock_notes, unlock_notes);
+}
+
 static bool open_notes(const char *directory)
 {
     notes.path = path_in(directory, PROCESS_PREFIX "XXXXXX");
@@ -176,12 +192,14 @@ void ob_run_note_session(const struct ob_server *server, const uint8_t session[O
     const char *directory = getenv(OB_RUN_VARIABLE);
     if (!directory || !*directory)
         return;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, guard_against_forks);
     struct note note = {.server = *server};
     memcpy(note.session, session, sizeof(note.session));
-    pthread_mutex_lock(&notes.lock);
+    lock_notes();
     if (has_notes() || open_notes(directory))
         ob_fd_write_all(notes.fd, &note, sizeof(note));
-    pthread_mutex_unlock(&notes.lock);
+    unlock_notes();
 }
 
 /* The last note takes its place. */
@@ -199,10 +217,10 @@ static void remove_note(const uint8_t session[OB_SESSION_ID_BYTES])
 
 void ob_run_forget_session(const uint8_t session[OB_SESSION_ID_BYTES])
 {
-    pthread_mutex_lock(&notes.lock);
+    lock_notes();
     if (has_notes())
         remove_note(session);
-    pthread_mutex_unlock(&notes.lock);
+    unlock_notes();
 }
 
 /* A process that exits in good order ends its own sessions, which costs no round trip. */
@@ -210,9 +228,9 @@ __attribute__((destructor)) static void withdraw_notes(void)
 {
     if (notes.owner != getpid())
         return;
-    pthread_mutex_lock(&notes.lock);
+    lock_notes();
     unlink(notes.path.text);
-    pthread_mutex_unlock(&notes.lock);
+    unlock_notes();
 }
 
 /* Sessions past the limit are left to their leases. */

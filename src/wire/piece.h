@@ -28,9 +28,11 @@ static inline struct ob_piece *ob_piece_of(struct ob_bulk *bulk)
     return OB_CONTAINER_OF(bulk, struct ob_piece, bulk);
 }
 
-/* `size` is at most OB_MOVE_PIECE_BYTES. Null for want of memory. */
-struct ob_piece *ob_piece_take(struct ob_list *spares, uint64_t channel, size_t size);
+/* `size` is at most OB_MOVE_PIECE_BYTES. Null for want of memory. `link` is the one that pieces are
+ * sent on, which may still borrow spares; null if there is none, or none any longer. */
+struct ob_piece *ob_piece_take(struct ob_list *spares, struct ob_link *link, uint64_t channel,
+                               size_t size);
 void ob_piece_give(struct ob_list *spares, struct ob_piece *piece);
-void ob_pieces_free(struct ob_list *spares);
+void ob_pieces_free(struct ob_list *spares, struct ob_link *link);
 
 #endif

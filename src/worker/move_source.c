@@ -82,14 +82,14 @@ static void piece_sent(struct ob_bulk *bulk, int status)
     source.sending--;
     ob_piece_give(&source.spares, ob_piece_of(bulk));
     if (worker->move.stage == OB_MOVE_NONE)
-        ob_pieces_free(&source.spares);
+        ob_pieces_free(&source.spares, worker->link);
 }
 
 /* Null if the move has been refused. */
 static struct ob_piece *fill_piece(struct ob_worker *worker, const struct ob_item *item)
 {
     uint64_t channel = (uint64_t)OB_MOVE_CHANNEL_MARK << 56 | ++source.channels;
-    struct ob_piece *piece = ob_piece_take(&source.spares, channel, item->data_size);
+    struct ob_piece *piece = ob_piece_take(&source.spares, worker->link, channel, item->data_size);
     if (!piece) {
         ob_move_refuse(worker, "the session's server is out of memory");
         return NULL;
@@ -196,7 +196,7 @@ static void stay(struct ob_worker *worker, uint64_t move)
     worker->move.is_refused = false;
     for (struct ob_item *item; (item = ob_item_first(&source.items));)
         drop_item(item);
-    ob_pieces_free(&source.spares);
+    ob_pieces_free(&source.spares, worker->link);
     source.untaken = 0;
     for (size_t api = 0; api < OB_EXECUTORS; api++) {
         if (mobility_of(worker, api))

@@ -78,7 +78,7 @@ static void piece_arrived(struct ob_bulk *bulk, int status)
 static int expect_data(struct ob_worker *worker, struct ob_item *item, uint64_t channel)
 {
     item->lacks_data = true;
-    if (!(item->piece = ob_piece_take(&target.spares, channel, item->data_size)))
+    if (!(item->piece = ob_piece_take(&target.spares, NULL, channel, item->data_size)))
         return OB_ERR_MEMORY;
     item->piece->owner = item;
     item->piece->bulk.done = piece_arrived;
@@ -106,7 +106,7 @@ static int commit(struct ob_worker *worker)
     if (worker->move.stage != OB_MOVE_ARRIVING || worker->move.is_refused || target.queued)
         return OB_ERR_PROTOCOL;
     worker->move.stage = OB_MOVE_NONE;
-    ob_pieces_free(&target.spares);
+    ob_pieces_free(&target.spares, NULL);
     ob_move_send(worker, OB_MOVE_ARRIVED());
     for (size_t api = 0; api < OB_EXECUTORS; api++)
         if (target.concerns[api])

@@ -7,5 +7,6 @@ target_include_directories(other-driver SYSTEM PRIVATE
     $<TARGET_PROPERTY:PkgConfig::opencl,INTERFACE_INCLUDE_DIRECTORIES>)
 
 ob_system_test(move_opencl test_move_opencl.py)
+ob_system_test(move_opencl_long test_move_opencl_long.py long)
 ob_system_test(move_cuda test_move_cuda.py)
 ob_system_test(move_cuda_long test_move_cuda_long.py long)

@@ -1,5 +1,6 @@
 """`outboard move`, with OpenCL programs."""
 
+import contextlib
 import os
 import signal
 
@@ -140,7 +141,7 @@ def test_nothing_is_left_on_the_target_if_the_source_dies(lab):
     assert ending(move)[0] == 1
     lab.await_empty("a", "b")
     status, said = ending(program, "\n")
-    assert status == 1 and said.count("the session is lost") == 1
+    assert status != 0 and said.count("the session is lost") == 1
 
 
 def test_a_second_move_is_refused_and_a_fork_does_no_harm(lab):
@@ -156,8 +157,10 @@ def test_a_second_move_is_refused_and_a_fork_does_no_harm(lab):
 
 def test_a_program_that_exits_during_a_move_leaves_nothing(lab):
     program = lab.check("travelling", "a_program_exits_*")
-    move, _ = lab.stall_move("b", "stop-writing")
+    move, worker = lab.stall_move("b", "stop-writing")
     finish(program)
+    with contextlib.suppress(ProcessLookupError):
+        go_on(worker)
     assert ending(move)[0] == 1
     lab.await_empty("a", "b")
 

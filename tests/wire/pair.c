@@ -149,7 +149,7 @@ void pair_open(struct pair *pair)
                                     .receive = pair->client_receives,
                                     .reconnect = redial,
                                     .is_client = true,
-                                    .has_heartbeats = true};
+                                    .has_heartbeats = !pair->is_patient};
     assert_int_equal(ob_identity_generate(&pair->identity, NULL), 0);
     assert_int_equal(ob_link_create(&worker, &pair->worker), 0);
     assert_int_equal(ob_thread_start(&pair->dispatcher, "dispatch", dispatch, pair->worker), 0);

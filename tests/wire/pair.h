@@ -16,6 +16,7 @@ struct pair {
     uint64_t seed;
     size_t bytes_between_cuts; /* at most; 0 for a connection that holds */
     bool shares_memory;
+    bool is_patient; /* the client never takes silence for a break */
 
     struct ob_link *client, *worker;
     atomic_int connections, breaks_seen_by_worker, worker_close_status;

@@ -82,7 +82,30 @@ static bool fits(const struct ob_cl_memory *memory, const struct ob_msg_cl_moved
             return false;
         size *= part->region[i];
     }
-    return size && size == data_size;
+    return size == data_size;
+}
+
+/* Drivers and the system find memory only when it is used. That is slow, and may fail,
+ * so it is done while the program still runs. */
+static cl_int touch(const struct ob_cl_memory *memory)
+{
+    if (memory->is_image || memory->extent[0] < OB_MOVE_PIECE_BYTES)
+        return CL_SUCCESS;
+    static const cl_ulong zeros[2];
+    cl_int status =
+        clEnqueueFillBuffer(carrier.queue, memory->native, zeros, sizeof(zeros), 0,
+                            memory->extent[0] / sizeof(zeros) * sizeof(zeros), 0, NULL, NULL);
+    return status ? status : clFinish(carrier.queue);
+}
+
+static cl_int write_part(const struct ob_cl_memory *memory,
+                         const struct ob_msg_cl_moved_contents *part, const void *data)
+{
+    if (memory->is_image)
+        return clEnqueueWriteImage(carrier.queue, memory->native, CL_TRUE, part->origin,
+                                   part->region, 0, 0, data, 0, NULL, NULL);
+    return clEnqueueWriteBuffer(carrier.queue, memory->native, CL_TRUE, part->origin[0],
+                                part->region[0], data, 0, NULL, NULL);
 }
 
 int ob_cl_contents_write(const struct ob_msg_cl_moved_contents *part, struct ob_bytes data)
@@ -93,12 +116,8 @@ int ob_cl_contents_write(const struct ob_msg_cl_moved_contents *part, struct ob_
         return OB_ERR_PROTOCOL;
 
     cl_int status = reach(memory);
-    if (!status && memory->is_image)
-        status = clEnqueueWriteImage(carrier.queue, memory->native, CL_TRUE, part->origin,
-                                     part->region, 0, 0, data.data, 0, NULL, NULL);
-    else if (!status)
-        status = clEnqueueWriteBuffer(carrier.queue, memory->native, CL_TRUE, part->origin[0],
-                                      part->region[0], data.data, 0, NULL, NULL);
+    if (!status)
+        status = data.size ? write_part(memory, part, data.data) : touch(memory);
     if (status)
         ob_move_refuse(ob_cl.worker, "it could not fill a memory object (OpenCL error %d)", status);
     return 0;

@@ -62,6 +62,9 @@ void ob_cl_outline(void *state)
     (void)state;
     ob_cl_stand_ins_put();
     put_objects(true);
+    OB_LIST_FOR_EACH (node, &ob_cl_records.all)
+        if (ob_cl_record_of(node)->is_sent && ob_cl_record_of(node)->content_bytes)
+            put(OB_CL_MOVED_CONTENTS(.memory = ob_cl_record_of(node)->object->id));
 }
 
 bool ob_cl_settle(void *state)

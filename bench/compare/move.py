@@ -1,0 +1,115 @@
+"""The pause of `outboard move`, beside a plain copy. bench/move runs this."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from .stage import SETTINGS, await_port
+
+PROGRAMS = {"opencl": "holdbench", "cuda": "holdbench-cuda"}
+HEADINGS = ("API", "MiB", "Download", "Upload", "Pause", "Longest", "Seen", "Longest seen", "Limit")
+# Each server compiles the program during its first move.
+WARM_UP_MOVES = 2
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+class Pair(contextlib.ExitStack):
+    """Two servers, saved as `a` and `b`."""
+
+    def __init__(self, build: Path, scratch: Path) -> None:
+        super().__init__()
+        self.tools, self.command, self.scratch = build / "bench", build / "bin/outboard", scratch
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(SETTINGS)}
+        self.env |= {"XDG_CONFIG_HOME": str(scratch), "TMPDIR": str(scratch)}
+
+    def outboard(self, *words: object) -> str:
+        return subprocess.check_output([self.command, *map(str, words)], env=self.env, text=True)
+
+    def listen(self, port: int, *command: object) -> None:
+        quiet = subprocess.DEVNULL
+        process = subprocess.Popen(
+            list(map(str, command)), env=self.env, stdout=quiet, stderr=quiet
+        )
+        self.enter_context(process)
+        self.callback(process.terminate)
+        await_port(port)
+
+    def add(self, name: str, shape: list[str]) -> None:
+        state, port = ("--state", self.scratch / name), free_port()
+        self.listen(port, self.command, "serve", *state, "--listen", f"127.0.0.1:{port}")
+        if shape:
+            server, port = port, free_port()
+            self.listen(port, self.tools / "slowlink", port, server, *shape)
+        link = self.outboard("invite", "bench", *state, "--address", f"127.0.0.1:{port}")
+        self.outboard("join", link.strip(), "--name", name)
+
+    def move(self, to: str) -> float:
+        [session] = json.loads(self.outboard("sessions", "--json"))
+        said = self.outboard("move", session["id"], "--to", to)
+        return float(re.findall(r"pause of ([\d.]+) s", said)[0])
+
+    def measure(self, program: str, mib: int, moves: int) -> tuple[float, ...]:
+        """The figures of HEADINGS. `Seen` is the longest wait of the program's own in a move."""
+        command = [self.command, "run", "--server", "a", self.tools / program, str(mib)]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, env=self.env, stdin=pipe, stdout=pipe, bufsize=0) as process:
+            assert process.stdin and process.stdout
+            figures: Iterator[float] = (float(line.split()[1]) for line in process.stdout)
+            download, upload = next(figures), next(figures)
+            rounds = []
+            for number in range(-WARM_UP_MOVES, moves):
+                pause = self.move("ba"[number % 2])
+                process.stdin.write(b"\n")
+                rounds.append((pause, next(figures)))
+            process.communicate()
+        if process.returncode:
+            raise RuntimeError(f"{program} exited with {process.returncode}")
+        pauses, seen = zip(*rounds[WARM_UP_MOVES:], strict=True)
+        limit = 1.5 * (download + upload) + 0.5
+        return download, upload, median(pauses), max(pauses), median(seen), max(seen), limit
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/move")
+    parser.add_argument("build", type=Path)
+    parser.add_argument("--moves", type=int, default=20, choices=range(1, 1000), metavar="N")
+    parser.add_argument("--mib", type=int, action="append")
+    parser.add_argument("--api", action="append", choices=PROGRAMS)
+    parser.add_argument("--rtt")
+    parser.add_argument("--mbit")
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    shape = ["--rtt", arguments.rtt] if arguments.rtt else []
+    shape += ["--mbit", arguments.mbit] if arguments.mbit else []
+    print(f"| {' | '.join(HEADINGS)} |\n|---|{'--:|' * (len(HEADINGS) - 1)}")
+    is_over = False
+    with tempfile.TemporaryDirectory() as scratch, Pair(arguments.build, Path(scratch)) as pair:
+        for name in "ab":
+            pair.add(name, shape)
+        for api in arguments.api or PROGRAMS:
+            for mib in arguments.mib or (1, 64, 512):
+                row = pair.measure(PROGRAMS[api], mib, arguments.moves)
+                print(f"| {api} | {mib} | {' | '.join(f'{s:.3f}' for s in row)} |", flush=True)
+                is_over |= max(row[2:-1]) > row[-1]
+    sys.exit(is_over)
+
+
+main()

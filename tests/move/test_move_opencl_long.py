@@ -1,0 +1,104 @@
+"""Programs that know nothing of moves are moved for as long as they run."""
+
+import random
+import re
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from moving import CHECKS, MOVED, ending, finish
+from support import TIMEOUT, wait_until
+
+PYOPENCL = "/usr/share/doc/python-pyopencl-doc/examples/test_{}.py"
+# What may go wrong with a move that meets the start or the end of its program.
+EXCUSES = "ending|no session|no such session|not connected|not a program's|shows where the session"
+
+
+def keep_moving(lab, program):
+    """Returns what the program said, and how often it was moved."""
+    moves = 0
+    with ThreadPoolExecutor() as pool:
+        end = pool.submit(ending, program)
+        while not end.done():
+            for label, source in lab.sessions():
+                target = "a" if source == "b" else "b"
+                said = lab.outboard(
+                    "move", label, "--to", target, "--timeout", TIMEOUT, status=None
+                )
+                assert MOVED.fullmatch(said.stdout) or re.search(EXCUSES, said.stderr), said.stderr
+                moves += said.returncode == 0
+            time.sleep(0.05)
+    status, said = end.result()
+    assert status == 0, said
+    print(f"moved {moves} times")
+    lab.await_empty("a", "b")
+    return said, moves
+
+
+@pytest.mark.parametrize(
+    ("group", "servers"),
+    [("memory", "a"), ("events", "a"), ("svm", "a"), ("devices", "a"), ("spanning", "ab")],
+)
+def test_the_opencl_checks(lab, group, servers):
+    keep_moving(lab, lab.start(CHECKS, group, on=servers))
+
+
+def test_ffmpeg_makes_the_same_frames(lab):
+    graph = "format=yuv420p,hwupload,unsharp_opencl,transpose_opencl,hwdownload,format=yuv420p"
+    command = ["ffmpeg", "-v", "error", "-init_hw_device", "opencl=d:0.0", "-filter_hw_device", "d"]
+    command += ["-nostdin", "-f", "lavfi", "-i", "testsrc2=s=320x240:r=10:d=20"]
+    command += ["-vf", graph, "-f", "framemd5", "-"]
+    direct = subprocess.check_output(command, env=lab.outboard.env, text=True, timeout=TIMEOUT)
+    assert direct.count("\n0, ") == 200
+    command.insert(command.index("-f"), "-re")
+    said, moves = keep_moving(lab, lab.start(*command))
+    assert said == direct and moves
+
+
+@pytest.mark.parametrize("name", ["enqueue_copy", "arrays_in_structs"])
+def test_pyopencls_own_tests(lab, name):
+    command = ["/usr/bin/python3", "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    env = {"PYOPENCL_TEST": 0, "PYOPENCL_CTX": 0, "LSAN_OPTIONS": "detect_leaks=0"}
+    said, moves = keep_moving(lab, lab.start(*command, PYOPENCL.format(name), env=env))
+    assert " passed" in said and moves
+
+
+def test_clblasts_own_test(lab):
+    said, moves = keep_moving(lab, lab.start("clblast_test_xaxpy", "-q"))
+    assert " 0 test(s) failed" in said and moves
+
+
+def test_links_that_are_slow_and_keep_breaking(lab, slowlink):
+    """Most moves meet a transfer half-way, and all meet cuts on both sides."""
+    for name, seconds in (("a", 0.7), ("b", 0.9)):
+        proxy = slowlink(lab.servers[name], "--mbit", 200, "--rtt", 4, "--cut-after", seconds)
+        lab.outboard("join", proxy.link, "--name", f"{name}-far")
+    program = lab.check("travelling", "three_threads_*", on=["a-far"])
+    label, _ = lab.only_session()
+    for target in ["b-far", "a-far"] * 5:
+        command = ("move", label, "--to", target, "--server", "a", "--server", "b")
+        wait_until(lambda command=command: not lab.outboard(*command, status=None).returncode, 120)
+    finish(program)
+    for name in "ab":
+        lab.outboard("leave", f"{name}-far")
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_server_dies_at_some_moment_of_a_move(lab, seed):
+    program = lab.check("moving", "a_small_*", env={"OUTBOARD_LEASE": 2})
+    label, _ = lab.only_session()
+    started = time.monotonic()
+    lab.move("b")
+    moment = random.Random(seed).uniform(0.3, 1) * (time.monotonic() - started)
+    victim, other = ("a", "b") if seed % 2 else ("b", "a")
+
+    move = lab.outboard.start("move", label, "--to", "a")
+    time.sleep(moment)
+    lab.servers[victim].kill()
+    ending(move)
+    status, said = ending(program, "\n")
+    assert status == 0 or "the session is lost" in said, said
+    assert "word " not in said
+    lab.await_empty(other)
+    print("survived" if status == 0 else "lost", victim)
