@@ -110,10 +110,10 @@ static int open_standby(const struct ob_move *move, struct ob_session **out, str
         return status;
 
     const struct ob_msg_welcome *welcome = &parcel.message.welcome;
-    ob_run_note_session(&server, welcome->session);
+    ob_run_note_move(&server, welcome->session);
     status = ob_session_open_standby(&server, welcome, out, error);
     if (status && !ob_gateway_end(&server, welcome->session, &(struct ob_error){0}))
-        ob_run_forget_session(welcome->session);
+        ob_run_finish_move(welcome->session);
     ob_parcel_fini(&parcel);
     return status;
 }
@@ -236,7 +236,7 @@ static void close_standby(struct ob_move *move)
     ob_moves_unlock();
     ob_session_close(standby);
     if (is_gone || !ob_gateway_end(&server, id, &(struct ob_error){0}))
-        ob_run_forget_session(id);
+        ob_run_finish_move(id);
     ob_moves_lock();
 }
 

@@ -148,6 +148,7 @@ bool ob_run_claim_offer(const char *directory, size_t server, struct ob_parcel *
 static struct {
     pthread_mutex_t lock; /* guards the rest */
     _Atomic pid_t owner;
+    atomic_int open_moves;
     struct path path;
     int fd;
 } notes = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -215,18 +216,25 @@ static void remove_note(const uint8_t session[OB_SESSION_ID_BYTES])
     lseek(notes.fd, 0, SEEK_END);
 }
 
-void ob_run_forget_session(const uint8_t session[OB_SESSION_ID_BYTES])
+void ob_run_note_move(const struct ob_server *server, const uint8_t session[OB_SESSION_ID_BYTES])
 {
+    notes.open_moves++;
+    ob_run_note_session(server, session);
+}
+
+void ob_run_finish_move(const uint8_t ended[OB_SESSION_ID_BYTES])
+{
+    notes.open_moves--;
     lock_notes();
     if (has_notes())
-        remove_note(session);
+        remove_note(ended);
     unlock_notes();
 }
 
 /* A process that exits in good order ends its own sessions, which costs no round trip. */
 __attribute__((destructor)) static void withdraw_notes(void)
 {
-    if (notes.owner != getpid())
+    if (notes.owner != getpid() || notes.open_moves)
         return;
     lock_notes();
     unlink(notes.path.text);

@@ -40,8 +40,11 @@ bool ob_run_claim_offer(const char *directory, size_t server, struct ob_parcel *
 /* Has the enclosing run, if any, end the session, should this process die without the chance to. */
 void ob_run_note_session(const struct ob_server *server,
                          const uint8_t session[OB_SESSION_ID_BYTES]);
-/* Undoes that, for a session that has ended. */
-void ob_run_forget_session(const uint8_t session[OB_SESSION_ID_BYTES]);
+/* The same for the second session of a move, even if this process exits in good order: by then it
+ * may be too late for it to make a connection. */
+void ob_run_note_move(const struct ob_server *server, const uint8_t session[OB_SESSION_ID_BYTES]);
+/* The move is over, and that one of its two sessions has ended. */
+void ob_run_finish_move(const uint8_t ended[OB_SESSION_ID_BYTES]);
 
 /* Removes the directory, then ends the unclaimed offers and the sessions of dead processes. */
 void ob_run_finish(const char *directory);

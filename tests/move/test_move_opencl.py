@@ -31,14 +31,10 @@ def test_every_kind_of_object_moves_to_an_unlike_driver_and_back(lab):
     assert (status, pauses) == (0, 9), said
 
 
-@pytest.mark.parametrize(
-    "test", ["commands_and_*", "failures_*", "shared_memory_*", "profiling_*", "images_*"]
-)
-def test_what_has_arrived_can_leave_again(lab, test):
-    lab.driver("b", "reordering own-clock")
-    program = lab.check("moving", test)
-    for target in "bab":
-        lab.move(target)
+def test_waiting_commands_that_have_arrived_can_leave_again(lab):
+    program = lab.check("moving", "commands_and_*")
+    lab.move("b")
+    lab.move("a")
     finish(program)
 
 
@@ -86,14 +82,11 @@ def test_only_the_programs_own_side_says_where_a_name_leads(lab):
 
 
 def test_local_is_a_target_and_a_source(lab):
-    program = lab.check("travelling", "three_threads_*")
-    for target in ("local", "b", "local"):
-        lab.move(target)
-    finish(program)
-    program = lab.check("travelling", "three_threads_*", on=["local"])
-    for target in ("a", "local", "b"):
-        lab.move(target)
-    finish(program)
+    for first, second in (("a", "local"), ("local", "a")):
+        program = lab.check(*SMALL, on=[first])
+        lab.move(second)
+        lab.move(first)
+        finish(program)
     lab.await_empty("a", "b")
 
 
@@ -117,7 +110,7 @@ def test_a_kernel_that_does_not_end_makes_the_move_give_up(lab):
 
 @pytest.mark.parametrize("stage", ["stop-building", "stop-writing"])
 def test_the_program_stays_if_the_target_dies(lab, stage):
-    program = lab.check("travelling", "three_threads_*")
+    program = lab.check(*SMALL)
     session = lab.only_session()
     move, worker = lab.stall_move("b", stage)
     os.kill(worker, signal.SIGKILL)

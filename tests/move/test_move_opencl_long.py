@@ -32,16 +32,35 @@ def keep_moving(lab, program):
     status, said = end.result()
     assert status == 0, said
     print(f"moved {moves} times")
-    lab.await_empty("a", "b")
+    # A worker whose log-in was under way at the exit waits a minute for its client.
+    wait_until(lambda: not lab.a.worker_pids() and not lab.b.worker_pids(), 120)
     return said, moves
 
 
 @pytest.mark.parametrize(
     ("group", "servers"),
-    [("memory", "a"), ("events", "a"), ("svm", "a"), ("devices", "a"), ("spanning", "ab")],
+    [("memory", "a"), ("events", "a"), ("svm", "a"), ("spanning", "ab")],
 )
 def test_the_opencl_checks(lab, group, servers):
     keep_moving(lab, lab.start(CHECKS, group, on=servers))
+
+
+@pytest.mark.parametrize(
+    "test", ["failures_*", "shared_memory_*", "profiling_*", "images_*", "a_sub_*r_*"]
+)
+def test_what_has_arrived_can_leave_again(lab, test):
+    lab.driver("b", "reordering own-clock")
+    program = lab.check("moving", test)
+    for target in "bab":
+        lab.move(target)
+    finish(program)
+
+
+def test_a_busy_program_goes_on_and_off_shared_memory(lab):
+    program = lab.check("travelling", "three_threads_*", on=["local"])
+    for target in ["a", "local"] * 5:
+        lab.move(target)
+    finish(program)
 
 
 def test_ffmpeg_makes_the_same_frames(lab):

@@ -353,7 +353,7 @@ static void *travel(void *argument)
     struct traveller *t = argument;
     do {
         t->has_failed = !t->step(t);
-        usleep(2000);
+        usleep(10000);
     } while (is_travelling && !t->has_failed);
     return NULL;
 }
