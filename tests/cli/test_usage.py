@@ -17,6 +17,7 @@ COMMANDS = [
     "devices",
     "sessions",
     "kill",
+    "move",
     "doctor",
     "join",
     "servers",
