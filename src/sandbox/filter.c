@@ -196,8 +196,9 @@ static void add_process_rules(void)
     add(OB_RULING_DENY_QUIETLY, "prctl", ALWAYS);
 }
 
-/* These touch only the caller. */
+/* These touch only the caller, and what it holds. */
 static const char harmless[] =
+    "futex:read:write:poll:ppoll:sched_yield:"
     "mmap:munmap:mremap:mprotect:madvise:brk:msync:mincore:mlock:mlock2:munlock:memfd_create:"
     "mbind:get_mempolicy:set_mempolicy:membarrier:"
     "select:pselect6:epoll_create:epoll_create1:epoll_ctl:epoll_wait:epoll_pwait:epoll_pwait2:"
@@ -215,10 +216,8 @@ int ob_filter_prepare(bool explains, struct ob_error *error)
 {
     rules.count = 0;
     ALLOW(getenv(OB_SANDBOX_CALLS_VARIABLE), ALWAYS);
-    /* Linux remembers the calls that are always allowed. The busiest of the others come first. */
     add_socket_rules();
     add_control_rules();
-    ALLOW("futex:read:write:poll:ppoll:sched_yield", ALWAYS);
     add_file_rules(explains);
     add_process_rules();
     ALLOW(harmless, ALWAYS);
@@ -252,24 +251,57 @@ static uint32_t action_of(enum ob_ruling ruling, bool has_warden)
     BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) + sizeof(uint64_t) * (n))
 #define SKIP_UNLESS(value, count) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, count)
 #define SKIP_IF(value, count) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, count, 0)
+#define SKIP_FROM(value, count) BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, value, count, 0)
 #define MASK(mask) BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask)
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
 #define EMIT(code, ...)                                      \
     ob_buf_append(code, (struct sock_filter[]){__VA_ARGS__}, \
                   sizeof((struct sock_filter[]){__VA_ARGS__}))
 
-static void compile(struct ob_buf *code, bool has_warden)
+/* The rules of one call. Every way through them returns. */
+static void compile_call(struct ob_buf *code, int number, bool has_warden)
 {
-    EMIT(code, LOAD(arch), SKIP_IF(ARCHITECTURE, 1), RETURN(SECCOMP_RET_ERRNO | ENOSYS), LOAD(nr));
     for (const struct rule *rule = rules.items; rule < rules.items + rules.count; rule++) {
-        uint32_t action = action_of(rule->ruling, has_warden);
+        if (rule->number != number)
+            continue;
         if (rule->mask)
-            EMIT(code, SKIP_UNLESS(rule->number, 5), LOAD_ARGUMENT(rule->argument),
-                 MASK(rule->mask), SKIP_UNLESS(rule->value, 1), RETURN(action), LOAD(nr));
-        else
-            EMIT(code, SKIP_UNLESS(rule->number, 1), RETURN(action));
+            EMIT(code, LOAD_ARGUMENT(rule->argument));
+        if (rule->mask && rule->mask != UINT32_MAX)
+            EMIT(code, MASK(rule->mask));
+        if (rule->mask)
+            EMIT(code, SKIP_UNLESS(rule->value, 1));
+        EMIT(code, RETURN(action_of(rule->ruling, has_warden)));
+        if (!rule->mask)
+            return;
     }
     EMIT(code, RETURN(action_of(OB_RULING_DENY, has_warden)));
+}
+
+/* Neighbouring calls that are treated alike share their code, since a short filter is quicker both
+ * to load and to run. */
+static void compile(struct ob_buf *code, bool has_warden)
+{
+    int end = 0;
+    for (size_t i = 0; i < rules.count; i++)
+        end = OB_MAX(end, rules.items[i].number + 1);
+    EMIT(code, LOAD(arch), SKIP_IF(ARCHITECTURE, 1), RETURN(SECCOMP_RET_ERRNO | ENOSYS), LOAD(nr));
+
+    struct ob_buf run = {0}, next = {0};
+    compile_call(&run, 0, has_warden);
+    for (int number = 1; number <= end && !run.failed && !next.failed; number++) {
+        next.size = 0;
+        compile_call(&next, number, has_warden);
+        if (next.size == run.size && memcmp(next.data, run.data, run.size) == 0)
+            continue;
+        EMIT(code, SKIP_FROM(number, run.size / sizeof(struct sock_filter)));
+        ob_buf_append(code, run.data, run.size);
+        run.size = 0;
+        ob_buf_append(&run, next.data, next.size);
+    }
+    ob_buf_append(code, run.data, run.size);
+    code->failed |= run.failed || next.failed;
+    ob_buf_fini(&run);
+    ob_buf_fini(&next);
 }
 
 /* Without the first flag, Linux before 5.16 slows the process down to spare it from Spectre. The

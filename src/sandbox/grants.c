@@ -15,8 +15,8 @@
 /* The lists hold patterns, separated by colons. */
 
 static const char system_files[] =
-    "/bin:/lib:/lib64:/usr/bin:/usr/include:/usr/lib:/usr/lib64:/usr/libexec:/usr/share:"
-    "/usr/local/bin:/usr/local/include:/usr/local/lib:/usr/local/lib64:/usr/local/share:"
+    "/usr/{bin,include,lib,lib32,lib64,libexec,share}:/{bin,lib,lib32,lib64}:"
+    "/usr/local/{bin,include,lib,lib64,share}:/etc/ld.so.conf.d:"
     "/usr/local/cuda*:/opt/rocm*:/opt/amdgpu*:/opt/intel:/nix/store:"
     "/etc/OpenCL:/etc/ld.so.cache:/etc/localtime:/etc/os-release:/etc/debian_version:"
     "/etc/ssl/openssl.cnf:/etc/crypto-policies:/etc/drirc:/etc/nvidia:/etc/nv_tegra_release:"
@@ -59,6 +59,8 @@ static bool holds_secrets(const struct ob_grants *grants, const char *real)
 
 static void append(struct ob_grants *grants, const char *path, enum ob_access access, bool is_alias)
 {
+    if (access == OB_ACCESS_READ && ob_grants_cover(grants, path, false))
+        return;
     /* A directory comes before what is in it, and a link's target before the link. */
     size_t length = strlen(path), rank = length + (is_alias ? PATH_MAX : 0);
     struct ob_grant **place = &grants->first;
