@@ -205,6 +205,55 @@ def check_sandbox(outboard: str, program: Path, private: Route) -> str:
     return result.fault()
 
 
+def await_round(process: subprocess.Popen[bytes], output: Path) -> None:
+    """Waits until a program of tests/cuda/programs/rounds.h has done a whole round more."""
+    wanted = output.read_bytes().count(b"\n") + 2
+    end = min(time.monotonic() + TIMEOUT_SECONDS, deadline)
+    while output.read_bytes().count(b"\n") < wanted:
+        if process.poll() is not None or time.monotonic() > end:
+            return
+        time.sleep(0.05)
+
+
+def move_program(program: Path, outboard: Route, scratch: str, may_be_refused: bool) -> str:
+    """Moves it to the server "there" and back, as it checks its own results."""
+    output, faults = Path(scratch, "rounds"), ""
+    command = [*outboard.prefix, "run", "--server", "here", "--", str(program)]
+    with output.open("w") as file:
+        process = subprocess.Popen(command, env=outboard.env, stdin=subprocess.PIPE, stdout=file)
+    for target in ("there", "here"):
+        await_round(process, output)
+        sessions = json.loads(outboard.run("sessions", "--json").stdout or "[]")
+        move = outboard.run("move", sessions[0]["id"] if sessions else "", "--to", target)
+        print(f"{program.name}: {move.stdout}{move.stderr}", end="")
+        if move.fault():
+            is_refusal = "driver" in move.stderr
+            faults += "" if may_be_refused and is_refusal else move.fault()
+            break
+    await_round(process, output)
+    try:
+        process.communicate(timeout=max(min(TIMEOUT_SECONDS, deadline - time.monotonic()), 1))
+    except subprocess.TimeoutExpired:
+        process.terminate()
+    return faults + ("" if process.wait() == 0 else f"{program.name} did not carry on\n")
+
+
+def check_moves(outboard: str, programs: dict[str, Path], env: dict[str, str], scratch: str) -> str:
+    """NVIDIA's driver may give the traveller's variables other addresses. The wanderer has none."""
+    print("\n==> Moving programs between two servers")
+    hidden = ("CUDA_VISIBLE_DEVICES", "OUTBOARD_SERVERS")
+    client = {name: value for name, value in env.items() if name not in hidden}
+    route = Route("outboard", [outboard], client | {"XDG_CONFIG_HOME": f"{scratch}/config"})
+    is_nvidia = env["OUTBOARD_CUDA_DRIVER"] == "nvidia"
+    with contextlib.ExitStack() as servers:
+        for name in ("here", "there"):
+            link = servers.enter_context(serving(outboard, f"{scratch}/{name}", env))
+            if fault := route.run("join", link, "--name", name).fault():
+                return fault
+        faults = move_program(programs["wanderer"], route, scratch, may_be_refused=False)
+        return faults + move_program(programs["traveller"], route, scratch, is_nvidia)
+
+
 def find_programs(directory: Path) -> dict[str, Path]:
     """Whatever was built there and can be run."""
     return {
@@ -251,6 +300,7 @@ def test(build: Path, runtimes: list[str], rehearse: bool, scratch: str) -> bool
         faults["NVML"] = compare_nvml(direct, remote)
         seen = "the portable driver" if rehearse else "NVIDIA's driver"
         faults["doctor"] = consult_doctor(outboard, programs, remote, seen)
+    faults["moves"] = check_moves(outboard, programs, env, scratch)
 
     failures = [f"\n--- {name}\n{fault}" for name, fault in faults.items() if fault]
     print(*failures, sep="\n")
