@@ -13,6 +13,7 @@ from support import TIMEOUT, is_running, process_status, wait_until
 from wire_client import KILL, Client, message
 
 KIB = 1024
+WAVE = 25  # programs that start together; more could outlast a log-in's patience on a busy machine
 # A sanitizer's own memory swamps the gateway's. It looks for leaks itself when the gateway stops.
 IS_SANITIZED = "ASAN_OPTIONS" in os.environ
 
@@ -22,15 +23,22 @@ def memory(server, field):
     return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) * KIB
 
 
+def step_together(tenants):
+    for tenant in tenants:
+        tenant.tell()
+    assert [tenant.answer() for tenant in tenants] == ["right"] * len(tenants)
+
+
 def run_at_once(outboard, server, count):
     """Returns the most memory that the gateway ever had."""
     started_tenant(outboard, server.link).finish()  # so that the kernel is compiled only once
     await_no_sessions(server)
-    tenants = [Tenant(outboard, server.link, seed) for seed in range(count)]
-    for _ in range(2):
-        for tenant in tenants:
-            tenant.tell()
-        assert [tenant.answer() for tenant in tenants] == ["right"] * count
+    tenants = []
+    for first in range(0, count, WAVE):
+        wave = [Tenant(outboard, server.link, seed) for seed in range(count)[first : first + WAVE]]
+        step_together(wave)
+        tenants += wave
+    step_together(tenants)
     assert len(sessions(outboard, "--server", server.link)) == count
     assert metrics(server)["outboard_sessions"] == len(server.worker_pids()) == count
     for tenant in tenants:
