@@ -56,6 +56,14 @@ def test_a_target_that_cannot_stand_in_is_refused(lab, driver, test, cause):
     assert "outboard" not in finish(program)
 
 
+def test_global_variables_keep_a_program_where_it_has_first_run(lab):
+    program = lab.check("travelling", "a_global_*")
+    lab.move("b")
+    assert step(program)
+    assert "has global variables" in lab.refusal("a")
+    finish(program)
+
+
 def test_a_target_whose_limits_are_too_low_says_which(lab, tmp_path):
     (tmp_path / "config").write_text("[limits]\ndevice_memory = 1M\n")
     lab.add("strict", "--config", tmp_path / "config")

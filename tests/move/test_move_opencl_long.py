@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from moving import CHECKS, MOVED, ending, finish
+from moving import CHECKS, MOVED, await_ready, ending, finish, go_on
 from support import TIMEOUT, wait_until
 
 PYOPENCL = "/usr/share/doc/python-pyopencl-doc/examples/test_{}.py"
@@ -81,6 +81,46 @@ def test_pyopencls_own_tests(lab, name):
     env = {"PYOPENCL_TEST": 0, "PYOPENCL_CTX": 0, "LSAN_OPTIONS": "detect_leaks=0"}
     said, moves = keep_moving(lab, lab.start(*command, PYOPENCL.format(name), env=env))
     assert " passed" in said and moves
+
+
+BOTH_APIS = """
+import ctypes, numpy, pyopencl as cl
+cuda, words = ctypes.CDLL("libcuda.so.1"), numpy.arange(1 << 20, dtype="u4")
+context, pointer, size = ctypes.c_void_p(), ctypes.c_uint64(), ctypes.c_size_t(words.nbytes)
+assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0))
+assert not (cuda.cuCtxSetCurrent(context) or cuda.cuMemAlloc_v2(ctypes.byref(pointer), size))
+assert not cuda.cuMemcpyHtoD_v2(pointer, words.ctypes, size)
+queue = cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()))
+buffer = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=~words)
+input("ready\\n")
+first, second = words * 0, words * 0
+assert not cuda.cuMemcpyDtoH_v2(first.ctypes, pointer, size)
+cl.enqueue_copy(queue, second, buffer)
+assert (first == words).all() and (second == ~words).all()
+"""
+
+
+def test_both_sessions_of_a_process_move_at_once(lab):
+    env = {"LSAN_OPTIONS": "detect_leaks=0"}
+    program = lab.start("/usr/bin/python3", "-u", "-c", BOTH_APIS, env=env)
+    assert await_ready(program), program.stderr.read()
+    moves = [lab.outboard.start("move", label, "--to", "b") for label, _ in lab.sessions()]
+    assert [ending(move)[0] for move in moves] == [0, 0]
+    lab.await_empty("a")
+    finish(program)
+
+
+def test_a_move_outlasts_a_restart_of_both_gateways(lab):
+    program = lab.check("moving", "a_small_*")
+    label, _ = lab.only_session()
+    move, worker = lab.stall_move("b", "stop-writing", "--timeout", TIMEOUT)
+    lab.a.restart()
+    lab.b.restart()
+    status, said = ending(move)
+    assert status == 1 and "`outboard sessions` shows" in said
+    go_on(worker)
+    wait_until(lambda: lab.sessions() == [(label, "b")])
+    finish(program)
 
 
 def test_clblasts_own_test(lab):

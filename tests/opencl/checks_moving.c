@@ -399,6 +399,21 @@ TEST(a_child_has_a_session_of_its_own)
     assert_buffer_counts_from(queue, buffer, HUGE, 4);
 }
 
+TEST(a_global_variable_counts_on)
+{
+    cl_program program = new_program("global uint n = 5; kernel void next(global uint *out)"
+                                     "{ *out = ++n; }");
+    OK(clBuildProgram(program, 0, NULL, "-cl-std=CL2.0", NULL, NULL));
+    cl_kernel kernel = kernel_of(program, "next");
+    cl_mem out = new_buffer(1, NULL);
+    OK(clSetKernelArg(kernel, 0, sizeof(out), &out));
+    for (cl_uint expected = 6; expected <= 7; expected++) {
+        be_moved();
+        OK(clEnqueueTask(queue, kernel, NO_EVENTS));
+        assert_buffer_counts_from(queue, out, 1, expected);
+    }
+}
+
 TEST(a_program_exits_without_a_word)
 {
     assert_buffer_counts_from(queue, new_buffer(HUGE, new_words(HUGE, 4)), HUGE, 4);
@@ -411,6 +426,7 @@ int check_travelling(void)
         CHECK(a_kernel_does_not_end_until_it_is_told_to),
         CHECK(three_threads_never_rest),
         CHECK(a_child_has_a_session_of_its_own),
+        CHECK(a_global_variable_counts_on),
         CHECK(a_program_exits_without_a_word),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,6 +15,7 @@ struct build {
     struct ob_buf log;
     struct ob_rec_cl_property global_size;
     struct ob_msg_cl_built answer;
+    bool is_for_move;
 };
 
 struct subject {
@@ -110,6 +111,44 @@ static cl_int link_units(struct build *build, const struct ob_rec_cl_recipe *rec
     return status;
 }
 
+/* PoCL 3.1 says that it has no global variables, and that they take no room, yet compiles them in
+ * OpenCL C 2.0. In 3.0, where they are optional, it objects to them. */
+static bool hides_variables(struct build *build, struct ob_rec_cl_unit unit)
+{
+    static const char old[] = "-cl-std=CL2.0";
+    size_t most = 0;
+    clGetDeviceInfo(build->program->device->native, CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE,
+                    sizeof(most), &most, NULL);
+    const char *place = strstr(unit.options, old);
+    if (most || !place)
+        return false;
+    char *options = ob_format("%.*s-cl-std=CL3.0%s", (int)(place - unit.options), unit.options,
+                              place + strlen(old));
+    if (!options)
+        return true;
+
+    cl_program trial = NULL;
+    unit.options = options;
+    build->log.size = 0;
+    bool objects = compile(build, &unit, false, &trial) &&
+                   strstr(ob_buf_text(&build->log), "must reside in constant address space");
+    if (trial)
+        clReleaseProgram(trial);
+    free(options);
+    return objects;
+}
+
+static bool has_variables(struct build *build, const struct ob_rec_cl_recipe *recipe)
+{
+    size_t size = 0;
+    if (build->global_size.value.size == sizeof(size))
+        memcpy(&size, build->global_size.value.data, sizeof(size));
+    bool found = size;
+    for (uint32_t i = 0; i < recipe->units.count && build->is_for_move && !found; i++)
+        found = hides_variables(build, recipe->units.items[i]);
+    return found;
+}
+
 static cl_int follow(struct build *build, const struct ob_rec_cl_recipe *recipe)
 {
     struct ob_cl_program *program = build->program;
@@ -124,6 +163,7 @@ static cl_int follow(struct build *build, const struct ob_rec_cl_recipe *recipe)
     build->answer.properties.count =
         ask(build, program->native, CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, true,
             &build->global_size);
+    program->has_variables = has_variables(build, recipe);
     return ob_cl_kernels_create(program, &build->arena, &build->answer);
 }
 
@@ -200,7 +240,8 @@ int ob_cl_serve_cl_build(const struct ob_message *message)
     *build = (struct build){.task.run = finish,
                             .context = context,
                             .program = program,
-                            .answer.ticket = request->ticket};
+                            .answer.ticket = request->ticket,
+                            .is_for_move = ob_cl.is_arriving};
     cl_int status = start(build, message);
     if (status) {
         build->answer.status = status;

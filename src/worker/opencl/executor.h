@@ -111,6 +111,7 @@ struct ob_cl_program {
     cl_program native;
     struct ob_cl_kernel *kernels;
     uint32_t kernel_count;
+    bool has_variables; /* global ones, as far as is known */
 };
 
 /* A process serves one session. Any thread may use `worker` and `link`. */

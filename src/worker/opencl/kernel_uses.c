@@ -13,13 +13,13 @@ static const char *name_of(const struct ob_cl_kernel *kernel, struct ob_arena *a
                : NULL;
 }
 
-static bool has_variables(const struct ob_cl_program *program)
+/* Either end may be the one that knows of them. */
+static void check_variables(const struct ob_cl_program *program)
 {
-    size_t size = 0;
-    return !clGetProgramBuildInfo(program->native, program->device->native,
-                                  CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, sizeof(size), &size,
-                                  NULL) &&
-           size;
+    for (uint32_t i = 0; i < program->kernel_count && program->has_variables; i++)
+        if (program->kernels[i].most_group_items)
+            ob_move_refuse(ob_cl.worker,
+                           "a program has global variables, which OpenCL cannot copy");
 }
 
 void ob_cl_kernels_put(const struct ob_cl_program *program)
@@ -27,7 +27,7 @@ void ob_cl_kernels_put(const struct ob_cl_program *program)
     struct ob_arena arena = {0};
     struct ob_rec_cl_kernel_use *uses =
         ob_arena_alloc(&arena, program->kernel_count, sizeof(*uses));
-    bool is_whole = uses, has_run = false;
+    bool is_whole = uses;
     for (uint32_t i = 0; is_whole && i < program->kernel_count; i++) {
         const struct ob_cl_kernel *kernel = &program->kernels[i];
         uses[i] = (struct ob_rec_cl_kernel_use){name_of(kernel, &arena),
@@ -35,12 +35,10 @@ void ob_cl_kernels_put(const struct ob_cl_program *program)
                                                 kernel->most_group_items,
                                                 kernel->most_local_bytes};
         is_whole = uses[i].name;
-        has_run = has_run || kernel->most_group_items;
     }
+    check_variables(program);
     if (!is_whole)
         ob_move_refuse(ob_cl.worker, "the session's server is out of memory");
-    else if (has_run && has_variables(program))
-        ob_move_refuse(ob_cl.worker, "a program has global variables, which OpenCL cannot copy");
     else
         ob_move_put(ob_cl.worker,
                     OB_CL_MOVED_KERNELS(program->object.id, {uses, program->kernel_count}));
@@ -99,5 +97,6 @@ int ob_cl_kernels_match(const struct ob_msg_cl_moved_kernels *moved)
         }
         check_use(&program->kernels[i], program->device->native, use);
     }
+    check_variables(program);
     return 0;
 }
