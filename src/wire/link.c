@@ -30,9 +30,23 @@ void ob_link_unlock(struct ob_link *link)
 static void close_descriptors(struct ob_link *link)
 {
     const int descriptors[] = {link->wake_fd, link->timer_fd, link->epoll_fd};
+    link->wake_fd = link->timer_fd = link->epoll_fd = -1;
     for (size_t i = 0; i < OB_COUNT_OF(descriptors); i++)
         if (descriptors[i] >= 0)
             close(descriptors[i]);
+}
+
+void ob_link_shed(struct ob_link *link)
+{
+    link->timer_at = 0; /* so that nobody sets the timer again */
+    close_descriptors(link);
+    ob_ring_unmap(&link->ring);
+    ob_buf_fini(&link->out.scratch);
+    ob_buf_fini(&link->out.compressor.output);
+    ob_buf_fini(&link->in.packed);
+    ob_buf_fini(&link->in.unpacked);
+    ob_buf_fini(&link->in.messages);
+    ob_arena_fini(&link->in.arena);
 }
 
 int ob_link_create(const struct ob_link_config *config, struct ob_link **out)
@@ -83,14 +97,7 @@ void ob_link_destroy(struct ob_link *link)
         pthread_join(link->keeper, NULL);
     ob_link_poll(link);
 
-    close_descriptors(link);
-    ob_ring_unmap(&link->ring);
-    ob_buf_fini(&link->out.scratch);
-    ob_buf_fini(&link->out.compressor.output);
-    ob_buf_fini(&link->in.packed);
-    ob_buf_fini(&link->in.unpacked);
-    ob_buf_fini(&link->in.messages);
-    ob_arena_fini(&link->in.arena);
+    ob_link_shed(link);
     pthread_cond_destroy(&link->changed);
     pthread_mutex_destroy(&link->lock);
     free(link);

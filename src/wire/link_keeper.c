@@ -236,7 +236,8 @@ static void tick(struct ob_link *link)
 
 static void reconnect(struct ob_link *link)
 {
-    link->broken = link->has_heard = false;
+    link->broken = false;
+    link->has_heard = false;
     link->is_reconnecting = true;
     ob_link_unlock(link);
     int status = link->config.reconnect(link->config.context);
@@ -256,6 +257,14 @@ static void reset_timer(struct ob_link *link)
     timerfd_settime(link->timer_fd, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
+/* A program may keep the objects of a lost session for ever, and with them its link. */
+static void retire(struct ob_link *link)
+{
+    ob_link_shed(link);
+    link->has_keeper = false;
+    pthread_detach(pthread_self());
+}
+
 void *ob_link_keep(void *argument)
 {
     struct ob_link *link = argument;
@@ -268,6 +277,10 @@ void *ob_link_keep(void *argument)
             ob_link_disown_descriptors(link);
         if (link->stopping || link->disowned)
             break;
+        if (link->finished) {
+            retire(link);
+            break;
+        }
 
         int64_t now = ob_now();
         if (now >= link->tick_at)

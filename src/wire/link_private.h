@@ -108,6 +108,8 @@ struct ob_link {
 bool ob_link_lock(struct ob_link *link);
 void ob_link_unlock(struct ob_link *link);
 void ob_link_disown_descriptors(struct ob_link *link);
+/* Frees all that a finished link has no use for. */
+void ob_link_shed(struct ob_link *link);
 void ob_link_break(struct ob_link *link);
 void ob_link_fail(struct ob_link *link, int status);
 void ob_link_finish_transfer(struct ob_link *link, struct ob_bulk *bulk, int status);

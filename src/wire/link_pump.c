@@ -83,6 +83,7 @@ static bool run_due_hooks(struct ob_link *link)
         ob_link_end_hooks(link);
     }
     link->finished = true;
+    ob_link_wake_keeper(link, 0);
     wake_sleepers(link);
     return true;
 }
