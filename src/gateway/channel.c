@@ -73,6 +73,7 @@ static void receive(struct ob_channel *channel, struct ob_bytes encoded)
     struct ob_arena arena = {0};
     struct ob_message message;
     if (!ob_message_decode(&message, encoded, &arena)) {
+        ob_message_trace("worker", "from", &message);
         uint64_t ticket = ob_message_ticket(&message);
         if (ticket && ticket % 2 == 0)
             take_answer(channel, &message);
@@ -148,6 +149,7 @@ bool ob_channel_tell(struct ob_channel *channel, const struct ob_message *messag
 {
     if (!ob_channel_is_open(channel))
         return false;
+    ob_message_trace("worker", "to", message);
     int fd = channel->socket.fd;
     struct ob_buf encoded = {0};
     bool sent = !ob_message_encode(&encoded, message) && encoded.size <= OB_MAX_CONTROL_BYTES &&
