@@ -117,6 +117,12 @@ static int map_memory(uint64_t mebibytes, uint64_t unused)
     return (int)(status ? status : cuMemRelease(handle));
 }
 
+static int size_heap(uint64_t mebibytes, uint64_t unused)
+{
+    (void)unused;
+    return (int)cuCtxSetLimit(CU_LIMIT_MALLOC_HEAP_SIZE, mebibytes * MIB);
+}
+
 static int free_all(uint64_t unused, uint64_t also_unused)
 {
     (void)unused, (void)also_unused;
@@ -139,15 +145,8 @@ static int make_objects(uint64_t count, uint64_t keeps_them)
 }
 
 const struct order orders[] = {
-    {"start", start},
-    {"launch", launch},
-    {"launch_aside", launch_aside},
-    {"read", read_counter},
-    {"memory", report_memory},
-    {"allocate", allocate},
-    {"array", allocate_array},
-    {"map", map_memory},
-    {"free", free_all},
-    {"objects", make_objects},
-    {0},
+    {"start", start},          {"launch", launch},        {"launch_aside", launch_aside},
+    {"read", read_counter},    {"memory", report_memory}, {"allocate", allocate},
+    {"array", allocate_array}, {"map", map_memory},       {"heap", size_heap},
+    {"free", free_all},        {"objects", make_objects}, {0},
 };

@@ -7,7 +7,7 @@ import time
 
 import pytest
 from limits_support import CRASH, ENDLESS, OUT_OF_MEMORY
-from support import is_running, wait_until
+from support import BUILD, is_running, wait_until
 
 TWO_DEVICES = {"POCL_DEVICES": "pthread basic"}
 
@@ -70,10 +70,11 @@ def test_device_memory_is_limited_over_all_of_a_users_sessions(lab, api):
     wait_until(lambda: (second("allocate", 200), second("free")) == (0, 0))
 
 
-def test_cuda_arrays_and_mapped_memory_count_too(lab):
+def test_cuda_arrays_mapped_memory_and_the_heap_count_too(lab):
     puppet = lab("device_memory = 256M").puppet("cuda")
-    assert puppet("array", 100) == puppet("map", 100) == 0
-    assert [puppet(how, 100) for how in ("array", "map", "allocate")] == [2, 2, 2]
+    assert puppet("heap", 200) == puppet("heap", 50) == 0
+    assert puppet("array", 100) == puppet("map", 70) == 0
+    assert [puppet(how, 100) for how in ("array", "map", "allocate", "heap")] == [2, 2, 2, 2]
     puppet.check()
 
 
@@ -116,6 +117,20 @@ def test_a_long_queue_of_short_kernels_is_not_one_long_kernel(lab, api):
         started = time.monotonic()
         assert (puppet("launch", count, 1000000), puppet("read")[1]) == (0, 0), puppet.errors
         seconds = time.monotonic() - started
+
+
+def test_kernels_are_timed_by_events_with_nvidias_driver(lab, tmp_path):
+    """The portable driver stands in for it. Its compiling then counts as running."""
+    (drivers := tmp_path / "drivers").mkdir()
+    (drivers / "libcuda.so.1").symlink_to(BUILD / "libexec/outboard/liboutboard-portable.so")
+    lab = lab("kernel_time = 1s", {"OUTBOARD_CUDA_DRIVER": "nvidia", "LD_LIBRARY_PATH": drivers})
+    other = lab.other("cuda")
+    assert other("launch_aside", 100, 10) == other("launch", 100, 10) == 0
+    assert other("read")[1] == 0
+    culprit = lab.puppet("cuda")
+    culprit("launch", 1, ENDLESS)
+    assert "a kernel ran for longer than your limit of 1 s (kernel_time)" in culprit.await_loss()
+    assert other("read")[1] == 0
 
 
 def test_waiting_for_a_user_event_is_not_running(lab):

@@ -131,6 +131,9 @@ void ob_cuda_context_release(struct ob_cuda_context *context)
     ob_cuda_rasters_destroy(context);
     ob_cuda_slabs_destroy(context);
     ob_cuda_staging_destroy(context);
+    for (size_t i = 0; i < OB_COUNT_OF(context->set_aside); i++)
+        if (context->set_aside[i])
+            ob_quota_give(&ob_cuda_executor, context->index, context->set_aside[i]);
     if (context->cuda->last_pusher == context)
         context->cuda->last_pusher = NULL;
     if (context->push_event)
@@ -169,6 +172,33 @@ int ob_serve_cu_limit_get(struct ob_cuda *cuda, const struct ob_msg_cu_limit_get
     return ob_cuda_answer(cuda, m->ticket, status, value, 0);
 }
 
+/* A card sets a stack aside for every thread that it can hold, which may take gigabytes. */
+static uint64_t cost_of(const struct ob_cuda_context *context, CUlimit limit, uint64_t value)
+{
+    uint64_t copies = 1, bytes;
+    if (limit == CU_LIMIT_STACK_SIZE && !ob_cuda_is_on_cpu(context))
+        copies = (uint64_t)context->attributes[CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT] *
+                 (uint64_t)context->attributes[CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR];
+    return __builtin_mul_overflow(value, copies, &bytes) ? UINT64_MAX : bytes;
+}
+
+/* The stacks, the buffer of printf() and the heap of malloc() count against a user who has a limit,
+ * once they are set. */
+static CUresult set_limit(struct ob_cuda_context *context, CUlimit limit, uint64_t value)
+{
+    if ((unsigned)limit >= OB_COUNT_OF(context->set_aside) ||
+        ob_quota_limit(&ob_cuda_executor, context->index) == OB_UNLIMITED)
+        return OB_DRIVER(cuCtxSetLimit, limit, value);
+    uint64_t old = context->set_aside[limit], wanted = cost_of(context, limit, value);
+    uint64_t held = OB_MAX(old, wanted);
+    if (!ob_quota_take(&ob_cuda_executor, context->index, held - old))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult status = OB_DRIVER(cuCtxSetLimit, limit, value);
+    context->set_aside[limit] = status ? old : wanted;
+    ob_quota_give(&ob_cuda_executor, context->index, held - context->set_aside[limit]);
+    return status;
+}
+
 int ob_serve_cu_limit_set(struct ob_cuda *cuda, const struct ob_msg_cu_limit_set *m)
 {
     struct ob_cuda_context *context = ob_map_get(&cuda->contexts, m->context);
@@ -181,8 +211,7 @@ int ob_serve_cu_limit_set(struct ob_cuda *cuda, const struct ob_msg_cu_limit_set
         value == m->value)
         return 0;
     if (!status)
-        status = OB_DRIVER(cuCtxSetLimit, m->limit, m->value);
-    /* A card sets a stack aside for every thread that it can hold, which may take gigabytes. */
+        status = set_limit(context, m->limit, m->value);
     int err = ob_cuda_send_credit(context);
     return err ? err : ob_cuda_answer(cuda, m->ticket, status, 0, 0);
 }

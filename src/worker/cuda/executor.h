@@ -81,6 +81,7 @@ struct ob_cuda_context {
     struct ob_list streams, events, modules, slabs;
     struct ob_range_set memory; /* slabs and globals: all that a copy may touch */
     uint64_t slab_bytes;
+    uint64_t set_aside[CU_LIMIT_MALLOC_HEAP_SIZE + 1]; /* bytes, for each limit that was raised */
     uint64_t peers;     /* the devices, by number, that can use its slabs too */
     CUevent push_event; /* recorded after its latest push */
     CUevent watch_event;

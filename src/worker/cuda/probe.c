@@ -24,7 +24,7 @@ void ob_cuda_probes_start(void)
 {
     static struct outboard_observer observer = {NULL, ob_stopwatch_begin_build,
                                                 ob_stopwatch_end_build};
-    if (ob_stopwatch_times_kernels())
+    if (ob_stopwatch_times_kernels() && ob_cuda_driver.is_portable)
         observer.launched = ob_cl_probe_add;
     if (ob_cuda_driver.outboard_observe)
         ob_cuda_driver.outboard_observe(&observer);
