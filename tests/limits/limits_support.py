@@ -5,12 +5,17 @@ import signal
 import subprocess
 from pathlib import Path
 
-from support import BUILD, TIMEOUT, read_line, wait_until
+from support import BUILD, TIMEOUT, process_status, read_line, wait_until
 
+MIB = 1 << 20
 APIS = ["opencl", "cuda"]
 OUT_OF_MEMORY = {"opencl": -4, "cuda": 2}
 # In place of a kernel's number of rounds. Only CUDA's can chatter.
 ENDLESS, CRASH, CHATTER = 0, 1, 2
+
+
+def cpu_ticks(pid):
+    return sum(map(int, process_status(pid)[11:13]))
 
 
 def memory_of(pid):

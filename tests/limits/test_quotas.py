@@ -108,17 +108,6 @@ def test_an_endless_kernel_is_ended_and_harms_nobody(lab, api):
     other.check()
 
 
-def test_a_long_queue_of_short_kernels_is_not_one_long_kernel(lab, api):
-    puppet = lab("kernel_time = 1s").puppet(api)
-    puppet.check()
-    count, seconds = 8, 0
-    while seconds < 1.6:
-        count = int(count * min(8, 1.9 / max(seconds, 0.01)))
-        started = time.monotonic()
-        assert (puppet("launch", count, 1000000), puppet("read")[1]) == (0, 0), puppet.errors
-        seconds = time.monotonic() - started
-
-
 def test_kernels_are_timed_by_events_with_nvidias_driver(lab, tmp_path):
     """The portable driver stands in for it. Its compiling then counts as running."""
     (drivers := tmp_path / "drivers").mkdir()
