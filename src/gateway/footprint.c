@@ -13,7 +13,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define HUGE_BYTES (UINT64_C(1) << 52)
 enum { BLOCK_BYTES = 4096, DEEPEST = 32 };
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
 enum { STATE = 3, GROUP = 5, FLAGS = 9, FIRST_TIME = 14, LAST_TIME = 17, STARTED = 22 };
@@ -134,22 +133,23 @@ static uint64_t measure(int parent, const char *name, unsigned depth, uint64_t e
 {
     struct stat info;
     if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW))
-        return depth && errno == EACCES ? HUGE_BYTES : 0;
+        return depth && errno == EACCES ? OB_FOOTPRINT_HUGE : 0;
     uint64_t total = bytes_of(&info);
     if (!S_ISDIR(info.st_mode))
         return total;
     if (depth == DEEPEST)
-        return HUGE_BYTES;
+        return OB_FOOTPRINT_HUGE;
 
     int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
-        return depth && errno == EACCES ? HUGE_BYTES : total;
+        return depth && errno == EACCES ? OB_FOOTPRINT_HUGE : total;
     DIR *listing = fdopendir(fd);
     if (!listing) {
         close(fd);
         return total;
     }
-    for (const struct dirent *entry; total <= enough && (entry = readdir(listing));)
+    for (const struct dirent *entry;
+         total <= enough && total < OB_FOOTPRINT_HUGE && (entry = readdir(listing));)
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
             total += measure(fd, entry->d_name, depth + 1, enough - total);
     closedir(listing);

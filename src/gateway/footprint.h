@@ -23,6 +23,8 @@ struct ob_nameless_files {
 
 struct ob_nameless_files ob_footprint_of_nameless(pid_t worker);
 
+#define OB_FOOTPRINT_HUGE (UINT64_C(1) << 52)
+
 /* Of a file or directory, or 0 if it is missing. Each entry counts as a block at least. A directory
  * that is too deep or cannot be read is taken to be huge. It stops counting beyond `enough`. */
 uint64_t ob_footprint_on_disk(const char *path, uint64_t enough);

@@ -42,6 +42,7 @@ struct account {
     struct ob_limits limits;
     bool may_have_written;
     int64_t next_walk;
+    uint64_t cache_allowance;
 };
 
 struct ob_watchdog {
@@ -80,6 +81,7 @@ static struct account *find_or_add_account(struct ob_watchdog *watchdog, const c
     if (!account)
         return NULL;
     snprintf(account->user, sizeof(account->user), "%s", user);
+    account->cache_allowance = OB_UNLIMITED;
     ob_list_init(&account->wards);
     ob_list_append(&watchdog->accounts, &account->node);
     return account;
@@ -263,15 +265,20 @@ static uint64_t measure_path(char *path, uint64_t enough)
     return bytes;
 }
 
-/* Workers trim the cache themselves, so only what it has beyond its size is held against them. */
-static uint64_t measure_shared_files(const struct ob_state *state, const struct account *account)
+/* Workers trim the cache themselves, so only its growth beyond its size is held against them. It
+ * may be larger already, from before the size was lowered. */
+static uint64_t measure_cache_excess(const struct ob_state *state, struct account *account)
 {
     uint64_t size = account->limits.cache_size, limit = account->limits.disk_space;
-    uint64_t cache = size == OB_UNLIMITED
-                         ? 0
-                         : measure_path(ob_limits_cache_path(state, account->user), size + limit);
-    return (cache > size ? cache - size : 0) +
-           measure_path(ob_limits_tally_path(state, account->user), limit);
+    if (size == OB_UNLIMITED) {
+        account->cache_allowance = OB_UNLIMITED;
+        return 0;
+    }
+    uint64_t enough = OB_MIN(OB_MAX(account->cache_allowance, size), OB_FOOTPRINT_HUGE) + limit;
+    uint64_t cache = measure_path(ob_limits_cache_path(state, account->user), enough);
+    uint64_t found = cache < OB_FOOTPRINT_HUGE ? OB_MIN(cache, account->cache_allowance) : 0;
+    account->cache_allowance = OB_MAX(found, size);
+    return cache - OB_MIN(cache, account->cache_allowance);
 }
 
 /* Nothing says who wrote in the cache, so for that, all that have been working are ended. */
@@ -281,7 +288,9 @@ static void check_disk(const struct ob_state *state, struct account *account)
     int64_t started = ob_now();
     if (limit == OB_UNLIMITED || !account->may_have_written || started < account->next_walk)
         return;
-    uint64_t shared = measure_shared_files(state, account), total = shared;
+    uint64_t shared = measure_cache_excess(state, account) +
+                      measure_path(ob_limits_tally_path(state, account->user), limit);
+    uint64_t total = shared;
     struct ward *largest = NULL;
     OB_LIST_FOR_EACH (node, &account->wards) {
         struct ward *ward = ward_of(node);

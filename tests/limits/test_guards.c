@@ -61,7 +61,7 @@ TEST(a_walk_follows_no_link_and_takes_a_bottomless_tree_for_huge)
 
     for (int i = 0; i < 40; i++)
         assert_int_equal(mkdir("deep", 0700) || chdir("deep"), 0);
-    assert_true(ob_footprint_on_disk(root, 8 * OB_MIB) > UINT64_C(1) << 50);
+    assert_true(ob_footprint_on_disk(root, 8 * OB_MIB) >= OB_FOOTPRINT_HUGE);
     ob_directory_remove(root);
 }
 

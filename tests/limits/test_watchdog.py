@@ -1,7 +1,9 @@
 """What the gateway sees from outside, and programs that stop reading."""
 
+import contextlib
 import os
 import time
+from pathlib import Path
 
 import pytest
 from limits_support import CHATTER, ENDLESS, MIB, cpu_ticks, memory_of
@@ -39,9 +41,27 @@ def test_files_are_limited(lab, tmp_path, place):
         "session": lab.server.state / "sessions" / session.hex(),
         "cache": tmp_path / "cache/outboard/users/tester",
     }[place]
-    (directory / "hoard").write_bytes(os.urandom(13 * MIB))
+    while not culprit("read")[1]:
+        with contextlib.suppress(FileNotFoundError), (directory / "hoard").open("ab") as hoard:
+            assert hoard.tell() < 2000 * MIB
+            hoard.write(os.urandom(MIB))
+        time.sleep(0.05)
     assert "limit of 8 MiB (disk_space)" in culprit.await_loss()
     assert other("read") == (0, 0)
+
+
+def test_a_cache_that_was_too_large_already_ends_no_session(lab, tmp_path):
+    (cache := tmp_path / "cache/outboard/users/tester").mkdir(parents=True)
+    (cache / "earlier").write_bytes(os.urandom(13 * MIB))
+    lab = lab("disk_space = 8M\ncache_size = 1M", {"XDG_CACHE_HOME": tmp_path / "cache"})
+    # The gateway has finished a round once it has seen a later session.
+    puppets = []
+    for _ in range(2):
+        puppets.append(lab.puppet("opencl"))
+        wait_until(
+            lambda: Path(f"/proc/{puppets[-1].worker}/oom_score_adj").read_text() == "1000\n"
+        )
+    assert puppets[0]("read") == (0, 0)
 
 
 def await_standstill(worker):
