@@ -65,7 +65,7 @@ class Pair(contextlib.ExitStack):
 
     def measure(self, program: str, mib: int, moves: int) -> tuple[float, ...]:
         """The figures of HEADINGS. `Seen` is the longest wait of the program's own in a move."""
-        command = [self.command, "run", "--server", "a", self.tools / program, str(mib)]
+        command = [str(self.command), "run", "--server", "a", str(self.tools / program), str(mib)]
         pipe = subprocess.PIPE
         with subprocess.Popen(command, env=self.env, stdin=pipe, stdout=pipe, bufsize=0) as process:
             assert process.stdin and process.stdout

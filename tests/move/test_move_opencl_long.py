@@ -1,14 +1,16 @@
 """Programs that know nothing of moves are moved for as long as they run."""
 
+import os
 import random
 import re
+import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from moving import CHECKS, MOVED, await_ready, ending, finish, go_on
-from support import TIMEOUT, wait_until
+from support import TIMEOUT, read_line, wait_until
 
 PYOPENCL = "/usr/share/doc/python-pyopencl-doc/examples/test_{}.py"
 # What may go wrong with a move that meets the start or the end of its program.
@@ -121,6 +123,21 @@ def test_a_move_outlasts_a_restart_of_both_gateways(lab):
     go_on(worker)
     wait_until(lambda: lab.sessions() == [(label, "b")])
     finish(program)
+
+
+def test_a_stopped_program_is_not_moved_when_it_goes_on(lab):
+    run = lab.start("sh", "-c", f"echo $$; exec {CHECKS} moving 'a_small_*'")
+    pid = int(read_line(run.stdout))
+    assert await_ready(run)
+    label, _ = lab.only_session()
+    os.kill(pid, signal.SIGSTOP)
+    assert lab.refusal("b", "--timeout", 1) == "the program does not answer\n"
+    logins = lab.b.log.count(label)
+    go_on(pid)
+    wait_until(lambda: lab.b.log.count(label) == logins + 2, TIMEOUT)
+    assert lab.sessions() == [(label, "a")]
+    wait_until(lambda: not lab.outboard("move", label, "--to", "b", status=None).returncode)
+    finish(run)
 
 
 def test_clblasts_own_test(lab):
