@@ -138,6 +138,12 @@ def test_a_hung_compiler_is_ended_and_harms_nobody(lab):
     assert "compiler ran for longer than your limit of 500 ms (compile_time)" in culprit.errors
 
 
+def test_compiling_for_cuda_is_limited_too(lab, tmp_path):
+    puppet = lab("compile_time = 1ms", {"XDG_CACHE_HOME": tmp_path / "cold"}).puppet("cuda")
+    puppet("launch", 1, ENDLESS)
+    assert "compiler ran for longer than your limit of 1 ms (compile_time)" in puppet.await_loss()
+
+
 def test_a_crashing_kernel_harms_nobody(lab, api):
     lab = lab()
     culprit, other = lab.puppet(api), lab.other(api)
