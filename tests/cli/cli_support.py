@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from pathlib import Path
 
 from support import BUILD, is_running
@@ -34,11 +35,14 @@ def saved_list(env):
 
 
 def processes_of(env):
-    """The command line and the variables of each process whose environment names our TMPDIR."""
+    """The command line and the variables of each process whose environment names our TMPDIR. A
+    worker's is wiped, but it works there."""
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             variables = (process / "environ").read_bytes()
-            if env["TMPDIR"].encode() in variables and is_running(process.name):
+            is_worker = (process / "comm").read_text() == "outboard-worker\n"
+            marks = os.readlink(process / "cwd").encode() if is_worker else variables
+            if env["TMPDIR"].encode() in marks and is_running(process.name):
                 yield (process / "cmdline").read_bytes(), variables
 
 
