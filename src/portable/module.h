@@ -9,6 +9,7 @@
 /* A kernel compiled for one size of block. */
 struct ob_variant {
     uint32_t block_size[3];
+    const struct ob_variant *older;
     cl_program program;
     cl_kernel kernel;
     enum ob_emitter_kind emitter;
@@ -30,6 +31,7 @@ struct CUfunc_st {
 
     pthread_mutex_t variants_lock; /* also held from setting a kernel's argument to enqueuing it */
     struct ob_map variants;        /* by block size */
+    const struct ob_variant *_Atomic newest; /* of those, for reading without the lock */
 };
 
 struct CUmod_st {

@@ -27,8 +27,8 @@ CUresult outboard_place_next(CUdeviceptr address);
  * each variable among those, and on the address of each function. */
 CUresult outboard_module_describe(CUmodule module, CUdeviceptr *data, size_t *size,
                                   uint64_t *layout);
-/* The sizes of block for which it has been compiled. *count is the room, and then how many. It
- * gives none rather than wait for the compiler. */
+/* The sizes of block for which it has been compiled, the latest first. *count is the room, and then
+ * how many. */
 CUresult outboard_function_list_blocks(CUfunction function, uint32_t (*blocks)[3], size_t *count);
 /* Does all the work that a first launch with such blocks would need. */
 CUresult outboard_function_compile(CUfunction function, const uint32_t block[3]);

@@ -34,14 +34,11 @@ CUresult outboard_module_describe(CUmodule module, CUdeviceptr *data, size_t *si
 
 CUresult outboard_function_list_blocks(CUfunction function, uint32_t (*blocks)[3], size_t *count)
 {
-    size_t room = *count, cursor = 0;
+    size_t room = *count;
     *count = 0;
-    if (pthread_mutex_trylock(&function->variants_lock))
-        return CUDA_SUCCESS;
-    for (const struct ob_variant *variant;
-         *count < room && (variant = ob_map_next(&function->variants, &cursor));)
+    for (const struct ob_variant *variant = function->newest; variant && *count < room;
+         variant = variant->older)
         memcpy(blocks[(*count)++], variant->block_size, sizeof(*blocks));
-    pthread_mutex_unlock(&function->variants_lock);
     return CUDA_SUCCESS;
 }
 

@@ -126,6 +126,8 @@ const struct ob_variant *ob_variant_find(CUfunction function, const uint32_t blo
         ob_variant_destroy(variant);
         return NULL;
     }
+    variant->older = function->newest;
+    function->newest = variant;
     ob_log(OB_LOG_DEBUG, "built in %d ms by the %s emitter, for blocks of %u x %u x %u: %s",
            (int)((ob_now() - start) / OB_MILLISECOND), ob_emitter_name(variant->emitter),
            block_size[0], block_size[1], block_size[2], name);

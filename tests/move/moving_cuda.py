@@ -43,10 +43,10 @@ class Traveller:
         self.go_on()
         return cause
 
-    def finish(self, status=0):
+    def finish(self):
         """Returns its standard error."""
         said = self.process.communicate(timeout=TIMEOUT)[1]
-        assert self.process.returncode == status, said
+        assert self.process.returncode == 0, said
         lines = self.lines()
         assert lines == [f"round {number + 1}" for number in range(len(lines))]
         return said

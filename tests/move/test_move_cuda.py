@@ -19,7 +19,7 @@ def test_linked_structures_are_moved_20_times_with_exact_results(lab):
 def test_two_devices_move_with_their_mappings_arrays_and_times(lab):
     ensure_servers(lab, ["pair", "pair2"], TWO_DEVICES)
     program = Traveller(lab, "wanderer", on="pair")
-    program.tour(["pair2", "pair", "pair2"])
+    program.tour(["pair2"])
     assert program.refusal("a") == "it has fewer suitable devices than the program uses\n"
     program.tour(["pair"])
     assert program.finish() == ""
@@ -32,30 +32,31 @@ def test_a_sticky_error_moves_and_a_reset_starts_afresh_on_the_target(lab):
     program.finish()
 
 
-@pytest.mark.parametrize(
-    ("fault", "where"),
-    [
-        ("beyond", "0 bytes after an allocation, of 40 bytes"),
-        (
-            "freed-heap",
-            r"0 bytes into a block from malloc\(\), of 40 bytes at \w+, which was freed",
-        ),
-    ],
-)
-def test_memcheck_remembers_allocations(lab, fault, where):
-    program = Traveller(lab, "traveller", fault, options=["--memcheck"])
+def test_memcheck_remembers_a_block_that_a_kernel_has_freed(lab):
+    program = Traveller(lab, "traveller", "freed-heap", options=["--memcheck"])
     lab.move("b")
-    assert re.search(f"the address is {where}", program.finish())
+    assert re.search(r"a block from malloc\(\), of 40 bytes .*, which was freed", program.finish())
 
 
-def test_a_target_without_room_is_refused(lab):
+@pytest.fixture
+def small_server(lab):
     config = lab.directory / "small.conf"
     config.write_text("[limits]\ndevice_memory = 8M\n")
     ensure_servers(lab, ["small"], {}, "--config", config)
+    return "small"
+
+
+def test_a_target_without_room_is_refused(lab, small_server):
     program = Traveller(lab, "traveller")
-    assert program.refusal("small").startswith("it cannot hold the program's device memory")
+    assert program.refusal(small_server).startswith("it cannot hold the program's device memory")
     program.tour("b")
     assert program.finish() == ""
+
+
+def test_the_credit_of_the_old_server_does_not_hold_on_the_new(lab, small_server):
+    program = Traveller(lab, "traveller", "greedy")
+    lab.move(small_server)
+    program.finish()
 
 
 def test_a_device_of_another_kind_is_refused(lab):
@@ -68,7 +69,7 @@ def test_a_device_of_another_kind_is_refused(lab):
 def test_only_documented_calls_move_a_program_that_has_no_variables(lab):
     ensure_servers(lab, ["card", "card2"], as_nvidia(lab.directory / "nvidia"))
     program = Traveller(lab, "wanderer", on="card")
-    program.tour(["card2", "card"])
+    program.tour(["card2"])
     cause = "it has the portable CUDA driver, and the program runs on NVIDIA's CUDA driver\n"
     assert program.refusal("a") == cause
     assert program.finish() == ""

@@ -51,9 +51,14 @@ def bounce(lab, command, names=("a", "b")):
     ],
 )
 def test_program_passes_while_it_is_moved(lab, name):
-    said, moves = bounce(lab, [PROGRAMS / name])
-    print(f"{name}: {moves} moves")
-    assert "ok " in said
+    # A short run may end before any move has.
+    moves = 0
+    for _ in range(50):
+        said, more = bounce(lab, [PROGRAMS / name])
+        assert "ok " in said
+        if (moves := moves + more) >= 3:
+            break
+    assert moves
 
 
 def test_peers_pass_while_they_are_moved(lab):
@@ -61,12 +66,16 @@ def test_peers_pass_while_they_are_moved(lab):
     assert bounce(lab, [PROGRAMS / "devices"], ("pair", "pair2"))[0].count("ok ") == 6
 
 
-def test_devices_that_are_no_peers_pass_while_they_are_moved(lab):
+def test_peers_cannot_move_to_devices_that_are_not(lab):
     source = "int cuDeviceCanAccessPeer(int *can) { return *can = 0; }"
-    env = TWO_DEVICES | as_nvidia(lab.directory / "strangers", source)
-    ensure_servers(lab, ["strangers", "strangers2"], env)
+    ensure_servers(lab, ["friends"], TWO_DEVICES | as_nvidia(lab.directory / "friendly"))
+    ensure_servers(lab, ["strangers"], TWO_DEVICES | as_nvidia(lab.directory / "strange", source))
+    program = Traveller(lab, "wanderer", on="friends")
+    assert "are not peers" in program.refusal("strangers")
+    program.finish()
+
     program = Traveller(lab, "wanderer", on="strangers")
-    program.tour(["strangers2", "strangers"])
+    program.tour(["friends", "strangers"])
     program.finish()
 
 
@@ -88,7 +97,11 @@ def test_one_device_of_two_moves_to_a_server_with_fewer_processors_and_back(lab)
 
 @pytest.mark.parametrize(
     ("fault", "where"),
-    [("freed", "into an allocation, .* which was freed"), ("heap", "after a block from malloc")],
+    [
+        ("beyond", "after an allocation, of 40 bytes"),
+        ("freed", "into an allocation, .* which was freed"),
+        ("heap", "after a block from malloc"),
+    ],
 )
 def test_memcheck_remembers_allocations(lab, fault, where):
     program = Traveller(lab, "traveller", fault, options=["--memcheck"])

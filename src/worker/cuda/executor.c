@@ -94,6 +94,7 @@ static void remember(struct ob_cuda *cuda, uint32_t number, const struct ob_rec_
     cuda->offered_as[number] = number;
     told->granularity = device->granularity;
     snprintf(told->name, sizeof(told->name), "%s", device->name);
+    memcpy(told->attributes, cuda->attributes[number], sizeof(told->attributes));
     for (uint32_t to = 0; to < device->peers.count; to++)
         told->peers |= (uint64_t) !!device->peers.items[to].attributes[0] << to;
 }

@@ -8,11 +8,12 @@
 #include "worker/cuda/driver.h"
 #include "worker/quota.h"
 
-/* What the program was told of a device, beside its attributes. */
+/* What the program was told of a device, perhaps by an earlier server. */
 struct ob_cuda_told {
     uint64_t granularity;
     uint64_t peers; /* as bits */
     char name[256];
+    int32_t attributes[CU_DEVICE_ATTRIBUTE_MAX];
 };
 
 /* For the move under way. */
@@ -29,8 +30,7 @@ struct ob_cuda_move {
 struct ob_cuda {
     struct ob_worker *worker;
     struct ob_link *link;
-    /* By the client's numbers. After a move these are not the places in the offer, and the
-     * attributes are still those that the program was told. */
+    /* By the client's numbers, which after a move are not the places in the offer. */
     CUdevice devices[OB_MAX_DEVICES];
     uint32_t offered_as[OB_MAX_DEVICES];
     struct ob_cuda_told told[OB_MAX_DEVICES];

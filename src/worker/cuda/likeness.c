@@ -33,7 +33,7 @@ void ob_cuda_describe_devices(const struct ob_cuda *cuda, struct ob_rec_cu_move_
         const struct ob_cuda_told *told = &cuda->told[i];
         out[i] = (struct ob_rec_cu_move_device){
             told->name, told->granularity, told->peers, .is_used = used >> i & 1,
-            .attributes = {cuda->attributes[i], CU_DEVICE_ATTRIBUTE_MAX}};
+            .attributes = {told->attributes, CU_DEVICE_ATTRIBUTE_MAX}};
         while (cuda->devices[out[i].same_as] != cuda->devices[i])
             out[i].same_as++;
     }
@@ -151,27 +151,30 @@ static bool has_peers(struct ob_cuda *cuda, const struct ob_msg_cu_move_begin *m
     return true;
 }
 
+static void remember(struct ob_cuda_told *told, const struct ob_rec_cu_move_device *device)
+{
+    *told = (struct ob_cuda_told){.granularity = device->granularity, .peers = device->peers};
+    snprintf(told->name, sizeof(told->name), "%s", device->name);
+    for (uint32_t attribute = 0; attribute < CU_DEVICE_ATTRIBUTE_MAX; attribute++)
+        told->attributes[attribute] = attribute_of(device, attribute);
+}
+
 static void renumber(struct ob_cuda *cuda, const struct ob_msg_cu_move_begin *m,
                      const uint32_t *choices)
 {
-    CUdevice offered[OB_MAX_DEVICES];
-    memcpy(offered, cuda->devices, sizeof(offered));
+    CUdevice devices[OB_MAX_DEVICES];
+    int32_t attributes[OB_MAX_DEVICES][CU_DEVICE_ATTRIBUTE_MAX];
+    memcpy(devices, cuda->devices, sizeof(devices));
+    memcpy(attributes, cuda->attributes, sizeof(attributes));
     cuda->device_count = m->devices.count;
     for (uint32_t i = 0; i < cuda->device_count; i++) {
-        const struct ob_rec_cu_move_device *wanted = &m->devices.items[i];
-        struct ob_cuda_told *told = &cuda->told[i];
         cuda->offered_as[i] = choices[i];
-        cuda->devices[i] = offered[choices[i]];
-        *told = (struct ob_cuda_told){wanted->granularity, wanted->peers, ""};
-        snprintf(told->name, sizeof(told->name), "%s", wanted->name);
-        for (uint32_t attribute = 0; attribute < CU_DEVICE_ATTRIBUTE_MAX; attribute++)
-            cuda->attributes[i][attribute] = attribute_of(wanted, attribute);
-        if (m->is_monitor) /* its readings are of the real device */
-            OB_DRIVER(cuDeviceGetAttribute, &cuda->attributes[i][ATTRIBUTE(INTEGRATED)],
-                      ATTRIBUTE(INTEGRATED), cuda->devices[i]);
-        else if (ob_cuda_driver.is_portable)
+        cuda->devices[i] = devices[choices[i]];
+        memcpy(cuda->attributes[i], attributes[choices[i]], sizeof(*attributes));
+        remember(&cuda->told[i], &m->devices.items[i]);
+        if (ob_cuda_driver.is_portable && !m->is_monitor)
             OB_DRIVER(outboard_multiprocessors_set, cuda->devices[i],
-                      cuda->attributes[i][ATTRIBUTE(MULTIPROCESSOR_COUNT)]);
+                      cuda->told[i].attributes[ATTRIBUTE(MULTIPROCESSOR_COUNT)]);
     }
 }
 

@@ -241,7 +241,7 @@ static void travel()
     unsigned round = 0;
     do
         run_round(&world, ++round);
-    while (!input_ends_within(2));
+    while (!input_ends_within(10));
     for (cudaTextureObject_t texture : world.orphans)
         CHECK(cudaDestroyTextureObject(texture));
 }
@@ -284,6 +284,19 @@ static void stay_failed()
     CHECK(cudaDeviceSynchronize());
 }
 
+/* For a server with less than 64 MiB. */
+static void ask_too_much()
+{
+    void *memory;
+    CHECK(cudaMalloc(&memory, 64 << 20));
+    CHECK(cudaDeviceReset());
+    pause_once();
+    EXPECT(cudaErrorMemoryAllocation, cudaMalloc(&memory, 64 << 20));
+    CHECK(cudaMalloc(&memory, 4));
+    CHECK(cudaMemset(memory, 0, 4));
+    CHECK(cudaDeviceSynchronize());
+}
+
 /* For --memcheck. */
 static void write_astray(bool is_from_kernel, bool is_freed)
 {
@@ -312,6 +325,8 @@ int main(int argc, char **argv)
         travel();
     else if (!strcmp(argv[1], "failed"))
         stay_failed();
+    else if (!strcmp(argv[1], "greedy"))
+        ask_too_much();
     else
         write_astray(strstr(argv[1], "heap"), strstr(argv[1], "freed"));
     return 0;

@@ -224,7 +224,7 @@ int main(void)
         for (int i = 0; i < count; i++)
             run_round(&camps[i], round);
         printf("round %u\n", round);
-    } while (!input_ends_within(2));
+    } while (!input_ends_within(50));
     for (int i = 0; i < count; i++)
         strike(&camps[i]);
     return 0;
