@@ -76,16 +76,19 @@ static void keep_windows(struct ob_cuda *cuda, const struct ob_msg_cu_move_begin
 
 static int keep_objects(struct ob_cuda *cuda, const struct ob_msg_cu_move_begin *m)
 {
-    struct ob_map contexts = {0}, modules = {0};
+    struct ob_map contexts = {0}, modules = {0}, slabs = {0};
     int err = 0;
     for (uint32_t i = 0; i < m->contexts.count && !err; i++)
         err = ob_map_put(&contexts, m->contexts.items[i], cuda);
     for (uint32_t i = 0; i < m->modules.count && !err; i++)
         err = ob_map_put(&modules, m->modules.items[i], cuda);
+    for (uint32_t i = 0; i < m->slabs.count && !err; i++)
+        err = ob_map_put(&slabs, m->slabs.items[i].range.address, (void *)&m->slabs.items[i]);
 
     struct ob_cuda_context *context;
     for (size_t cursor = 0; !err && (context = ob_map_next(&cuda->contexts, &cursor));) {
         ob_cuda_keep_modules(context, &modules);
+        ob_cuda_keep_slabs(context, &slabs);
         if (!ob_map_get(&contexts, context->id)) {
             err =
                 ob_serve_cu_context_destroy(cuda, &(struct ob_msg_cu_context_destroy){context->id});
@@ -94,6 +97,7 @@ static int keep_objects(struct ob_cuda *cuda, const struct ob_msg_cu_move_begin 
     }
     ob_map_fini(&contexts);
     ob_map_fini(&modules);
+    ob_map_fini(&slabs);
     return err;
 }
 
@@ -164,6 +168,10 @@ static int unpack(void *state, const struct ob_message *record, struct ob_bytes 
         return ob_cuda_unpack_kernel(cuda, &record->cu_move_kernel);
     case OB_MSG_CU_MOVE_EVENT:
         return ob_cuda_unpack_event(cuda, &record->cu_move_event);
+    case OB_MSG_CU_MOVE_FORECAST:
+        return ob_cuda_unpack_forecast(cuda, &record->cu_move_forecast.slab);
+    case OB_MSG_CU_MOVE_TOUCH:
+        return ob_cuda_unpack_touch(cuda, &record->cu_move_touch.part);
     case OB_MSG_CU_MOVE_SLAB:
         return ob_cuda_unpack_slab(cuda, &record->cu_move_slab);
     case OB_MSG_CU_MOVE_CLOCK:

@@ -2,7 +2,9 @@
  */
 #include "worker/cuda/transit.h"
 
-enum { BLOCK_BYTES = 4096 };
+#include "base/block.h"
+
+enum { BLOCK_BYTES = 4096, LONGEST_TOUCH = 64 << 20 };
 
 static void put_piece(struct ob_cuda *cuda, const struct ob_msg_cu_move_memory *piece)
 {
@@ -45,6 +47,41 @@ void ob_cuda_put_bytes(struct ob_cuda *cuda, struct ob_msg_cu_move_memory place,
         put_piece(cuda, &place);
         start = next;
     }
+}
+
+/* A guess from a few places in that huge page. Copies may be writing there, which does no harm. */
+__attribute__((no_sanitize("thread"))) static bool seems_used(uint64_t page)
+{
+    const volatile uint64_t *words = (const void *)(uintptr_t)page;
+    const size_t count = OB_HUGE_PAGE_BYTES / sizeof(*words);
+    for (size_t place = 0; place < count; place += count / 4)
+        for (size_t i = 0; i < 64; i++)
+            if (words[place + i])
+                return true;
+    return false;
+}
+
+void ob_cuda_put_touches(struct ob_cuda_context *context, struct ob_range slab)
+{
+    for (uint64_t start = slab.base, end = start + slab.size; start < end;) {
+        uint64_t length = 0;
+        while (length < OB_MIN(end - start, LONGEST_TOUCH) && seems_used(start + length))
+            length += OB_HUGE_PAGE_BYTES;
+        if (length)
+            OB_CUDA_PUT(context->cuda, OB_CU_MOVE_TOUCH({context->id, {start, length}}));
+        start += OB_MAX(length, OB_HUGE_PAGE_BYTES);
+    }
+}
+
+int ob_cuda_unpack_touch(struct ob_cuda *cuda, const struct ob_rec_cu_move_holding *part)
+{
+    const struct ob_cuda_context *context = ob_map_get(&cuda->contexts, part->context);
+    if (!context)
+        return OB_ERR_PROTOCOL;
+    if (ob_cuda_slab_is_at_hand(context, part->range.address, part->range.size))
+        for (uint64_t done = 0; done < part->range.size; done += BLOCK_BYTES)
+            *(volatile uint8_t *)(uintptr_t)(part->range.address + done) = 0;
+    return 0;
 }
 
 /* All the addresses of the record's owner. Its context is current afterwards. */

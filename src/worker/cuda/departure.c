@@ -1,5 +1,5 @@
-/* The source of a move. The first round is contexts and modules, which take time to make and seldom
- * change. The second is all the rest. */
+/* The source of a move. The first round is contexts, modules and empty slabs, which take time to
+ * make and seldom change. The second is all the rest. */
 #include "worker/cuda/transit.h"
 
 #define FOR_EACH_CONTEXT(context, cuda) \
@@ -13,23 +13,27 @@ static void put_begin(struct ob_cuda *cuda, bool is_outline)
     for (size_t i = 0; i < cuda->window_count; i++)
         windows[i] = (struct ob_rec_cu_range){cuda->windows[i].base, cuda->windows[i].size};
 
-    struct ob_buf contexts = {0}, modules = {0};
+    struct ob_buf contexts = {0}, modules = {0}, slabs = {0};
     struct ob_cuda_context *context;
     FOR_EACH_CONTEXT (context, cuda) {
         if (!is_outline && context->is_outlined) {
             ob_buf_append(&contexts, &context->id, sizeof(context->id));
             ob_cuda_list_outlined_modules(context, &modules);
+            ob_cuda_list_slabs(context, &slabs);
         }
     }
-    if (contexts.failed || modules.failed)
+    if (contexts.failed || modules.failed || slabs.failed)
         OB_CUDA_REFUSE(cuda, "the session's server is out of memory");
-    OB_CUDA_PUT(cuda,
-                OB_CU_MOVE_BEGIN(ob_cuda_driver.is_portable, cuda->has_front_end, cuda->is_monitor,
-                                 {devices, cuda->device_count}, {windows, cuda->window_count},
-                                 {(void *)contexts.data, contexts.size / sizeof(uint64_t)},
-                                 {(void *)modules.data, modules.size / sizeof(uint64_t)}));
+    OB_CUDA_PUT(
+        cuda,
+        OB_CU_MOVE_BEGIN(ob_cuda_driver.is_portable, cuda->has_front_end, cuda->is_monitor,
+                         {devices, cuda->device_count}, {windows, cuda->window_count},
+                         {(void *)contexts.data, contexts.size / sizeof(uint64_t)},
+                         {(void *)modules.data, modules.size / sizeof(uint64_t)},
+                         {(void *)slabs.data, slabs.size / sizeof(struct ob_rec_cu_move_holding)}));
     ob_buf_fini(&contexts);
     ob_buf_fini(&modules);
+    ob_buf_fini(&slabs);
 }
 
 static void put_limits(struct ob_cuda_context *context)
@@ -69,6 +73,9 @@ void ob_cuda_outline(void *state)
     if (cuda->has_front_end && ob_link_send(cuda->link, OB_CU_LEAVING()))
         OB_CUDA_REFUSE(cuda, "the session's server is out of memory");
     put_foundations(cuda, true);
+    struct ob_cuda_context *context;
+    FOR_EACH_CONTEXT (context, cuda)
+        ob_cuda_put_forecasts(context);
 }
 
 /* At first behind every stream, and later behind what an upload that has arrived has added. */

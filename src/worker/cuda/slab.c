@@ -266,6 +266,48 @@ int ob_serve_cu_slab_free(struct ob_cuda *cuda, const struct ob_msg_cu_slab_free
     return 0;
 }
 
+void ob_cuda_put_forecasts(struct ob_cuda_context *context)
+{
+    OB_LIST_FOR_EACH (node, &context->slabs) {
+        const struct ob_cuda_slab *slab = OB_CONTAINER_OF(node, struct ob_cuda_slab, node);
+        if (!slab->in_window || context->failure)
+            continue;
+        OB_CUDA_PUT(context->cuda,
+                    OB_CU_MOVE_FORECAST({context->id, {slab->range.base, slab->range.size}}));
+        if (ob_cuda_is_on_cpu(context))
+            ob_cuda_put_touches(context, slab->range);
+    }
+}
+
+/* The client may be about to free it, so a lack of room is no cause to refuse yet. */
+int ob_cuda_unpack_forecast(struct ob_cuda *cuda, const struct ob_rec_cu_move_holding *slab)
+{
+    struct ob_cuda_context *context = ob_map_get(&cuda->contexts, slab->context);
+    if (!context || !slab->range.size || !ob_cuda_is_in_window(cuda, &slab->range))
+        return OB_ERR_PROTOCOL;
+    create(context, &(CUdeviceptr){slab->range.address}, slab->range.size);
+    return 0;
+}
+
+void ob_cuda_list_slabs(const struct ob_cuda_context *context, struct ob_buf *holdings)
+{
+    OB_LIST_FOR_EACH (node, &context->slabs) {
+        struct ob_range range = OB_CONTAINER_OF(node, struct ob_cuda_slab, node)->range;
+        struct ob_rec_cu_move_holding holding = {context->id, {range.base, range.size}};
+        ob_buf_append(holdings, &holding, sizeof(holding));
+    }
+}
+
+void ob_cuda_keep_slabs(struct ob_cuda_context *context, const struct ob_map *holdings)
+{
+    OB_LIST_FOR_EACH (node, &context->slabs) {
+        struct ob_cuda_slab *slab = OB_CONTAINER_OF(node, struct ob_cuda_slab, node);
+        const struct ob_rec_cu_move_holding *wanted = ob_map_get(holdings, slab->range.base);
+        if (!wanted || wanted->context != context->id || wanted->range.size != slab->range.size)
+            ob_cuda_slab_destroy(slab);
+    }
+}
+
 void ob_cuda_put_slabs(struct ob_cuda_context *context)
 {
     struct ob_cuda *cuda = context->cuda;
@@ -289,8 +331,14 @@ int ob_cuda_unpack_slab(struct ob_cuda *cuda, const struct ob_msg_cu_move_slab *
         (m->is_in_window ? !ob_cuda_is_in_window(cuda, &m->range) : m->spilled_for != 0))
         return OB_ERR_PROTOCOL;
     CUdeviceptr address = m->is_in_window ? m->range.address : 0;
+    /* Nothing but slabs lies in the window. */
+    struct ob_range *forecast = ob_range_find(&context->memory, address, 1);
+    if (forecast && forecast->base != address)
+        return OB_ERR_PROTOCOL;
     ob_cuda_place_next(m->is_in_window ? 0 : m->range.address);
-    CUresult status = create(context, &address, m->range.size);
+    CUresult status =
+        forecast ? open_to(OB_CONTAINER_OF(forecast, struct ob_cuda_slab, range), context->peers)
+                 : create(context, &address, m->range.size);
     ob_cuda_place_next(0);
     if (!status && m->spilled_for)
         status = spill(find(context, address), m->spilled_for);

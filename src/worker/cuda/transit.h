@@ -33,6 +33,9 @@ int ob_cuda_match_devices(struct ob_cuda *cuda, const struct ob_msg_cu_move_begi
  * process can read them directly, and the target's are zeros. */
 void ob_cuda_put_bytes(struct ob_cuda *cuda, struct ob_msg_cu_move_memory place, uint64_t size,
                        bool starts_as_zeros);
+/* For a slab that this process can read, and that kernels may be writing. */
+void ob_cuda_put_touches(struct ob_cuda_context *context, struct ob_range slab);
+int ob_cuda_unpack_touch(struct ob_cuda *cuda, const struct ob_rec_cu_move_holding *part);
 void ob_cuda_put_box(struct ob_cuda *cuda, struct ob_msg_cu_move_memory whole);
 void ob_cuda_fetch(void *state, const struct ob_message *record, void *data, size_t size);
 CUresult ob_cuda_store(struct ob_cuda *cuda, const struct ob_msg_cu_move_memory *m,
@@ -70,6 +73,12 @@ void ob_cuda_put_arrays(struct ob_cuda_context *context);
 void ob_cuda_put_textures(struct ob_cuda_context *context);
 
 /* slab.c */
+void ob_cuda_put_forecasts(struct ob_cuda_context *context);
+/* Appends a struct ob_rec_cu_move_holding for each. */
+void ob_cuda_list_slabs(const struct ob_cuda_context *context, struct ob_buf *holdings);
+/* The map has such records, by their addresses. */
+void ob_cuda_keep_slabs(struct ob_cuda_context *context, const struct ob_map *holdings);
+int ob_cuda_unpack_forecast(struct ob_cuda *cuda, const struct ob_rec_cu_move_holding *slab);
 void ob_cuda_put_slabs(struct ob_cuda_context *context);
 int ob_cuda_unpack_slab(struct ob_cuda *cuda, const struct ob_msg_cu_move_slab *m);
 
