@@ -19,7 +19,8 @@ def test_linked_structures_are_moved_20_times_with_exact_results(lab):
 def test_two_devices_move_with_their_mappings_arrays_and_times(lab):
     ensure_servers(lab, ["pair", "pair2"], TWO_DEVICES)
     program = Traveller(lab, "wanderer", on="pair")
-    program.tour(["pair2"])
+    # Each device has 14 MiB of data, and 64 that were never mapped.
+    assert 28 <= program.tour(["pair2"])[0] < 40
     assert program.refusal("a") == "it has fewer suitable devices than the program uses\n"
     program.tour(["pair"])
     assert program.finish() == ""

@@ -31,21 +31,22 @@ static bool is_zeros(uint64_t start, uint64_t end)
 
 /* Margins, and memory that has not been used yet, are zeros at the ends of pieces. */
 void ob_cuda_put_bytes(struct ob_cuda *cuda, struct ob_msg_cu_move_memory place, uint64_t size,
-                       bool starts_as_zeros)
+                       uint64_t seen_at)
 {
-    for (uint64_t start = place.box.address, end = start + size; start < end;) {
-        if (starts_as_zeros && is_zeros(start, end)) {
-            start += BLOCK_BYTES;
+    uint64_t first = place.box.address, end = seen_at + size;
+    for (uint64_t done = 0; done < size;) {
+        if (seen_at && is_zeros(seen_at + done, end)) {
+            done += BLOCK_BYTES;
             continue;
         }
-        uint64_t length = OB_MIN(end - start, OB_MOVE_PIECE_BYTES), next = start + length;
-        while (starts_as_zeros && length > BLOCK_BYTES &&
-               is_zeros(start + length - BLOCK_BYTES, end))
+        uint64_t length = OB_MIN(size - done, OB_MOVE_PIECE_BYTES), next = done + length;
+        while (seen_at && length > BLOCK_BYTES &&
+               is_zeros(seen_at + done + length - BLOCK_BYTES, seen_at + done + length))
             length -= BLOCK_BYTES;
-        place.box = (struct ob_rec_cu_box){.address = start, length, 1};
+        place.box = (struct ob_rec_cu_box){.address = first + done, length, 1};
         place.extent = (struct ob_rec_cu_extent){length, 1, 1};
         put_piece(cuda, &place);
-        start = next;
+        done = next;
     }
 }
 

@@ -152,7 +152,7 @@ static void put_heap(struct ob_cuda_context *context)
         struct ob_msg_cu_move_memory place = {context->id, OB_CU_MOVE_STORE_HEAP, part,
                                               .box.address = part};
         OB_CUDA_PUT(cuda, OB_CU_MOVE_HEAP_PART(context->id, {part, size}));
-        ob_cuda_put_bytes(cuda, place, size, ob_cuda_is_on_cpu(context));
+        ob_cuda_put_bytes(cuda, place, size, ob_cuda_is_on_cpu(context) ? part : 0);
     }
     OB_CUDA_PUT(cuda, OB_CU_MOVE_HEAP(context->id));
 }

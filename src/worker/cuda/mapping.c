@@ -12,6 +12,7 @@ struct ob_cuda_physical {
     CUdevice device;
     uint64_t size;
     bool is_released;
+    bool has_contents; /* it has been writable */
 };
 
 struct mapping {
@@ -153,8 +154,10 @@ int ob_serve_cu_access_set(struct ob_cuda *cuda, const struct ob_msg_cu_access_s
         return OB_ERR_PROTOCOL;
     CUresult status = ob_cuda_set_access(cuda->devices[m->device], mapping->range.base,
                                          mapping->range.size, m->flags);
-    if (!status)
+    if (!status) {
         mapping->access[m->device] = m->flags;
+        mapping->physical->has_contents |= m->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    }
     return ob_cuda_answer(cuda, m->ticket, status, 0, 0);
 }
 
@@ -169,6 +172,16 @@ static const struct mapping *widest_mapping(const struct ob_cuda_physical *physi
     return suffices ? widest : NULL;
 }
 
+static void put_contents(struct ob_cuda *cuda, const struct ob_cuda_physical *physical)
+{
+    const struct mapping *widest = widest_mapping(physical);
+    bool is_at_hand = widest && widest->access[physical->number] && ob_cuda_driver.is_portable &&
+                      cuda->attributes[physical->number][CU_DEVICE_ATTRIBUTE_INTEGRATED];
+    struct ob_msg_cu_move_memory place = {.store = OB_CU_MOVE_STORE_PHYSICAL, physical->id};
+    ob_cuda_put_bytes(cuda, place, widest ? widest->range.size : physical->size,
+                      is_at_hand ? widest->range.base : 0);
+}
+
 static void put_physical(struct ob_cuda *cuda, const struct ob_cuda_physical *physical)
 {
     OB_CUDA_PUT(cuda, OB_CU_PHYSICAL_CREATE(0, physical->id, physical->number, physical->size));
@@ -181,9 +194,8 @@ static void put_physical(struct ob_cuda *cuda, const struct ob_cuda_physical *ph
     }
     if (physical->is_released)
         OB_CUDA_PUT(cuda, OB_CU_PHYSICAL_RELEASE(physical->id));
-    const struct mapping *widest = widest_mapping(physical);
-    struct ob_msg_cu_move_memory place = {.store = OB_CU_MOVE_STORE_PHYSICAL, physical->id};
-    ob_cuda_put_bytes(cuda, place, widest ? widest->range.size : physical->size, false);
+    if (physical->has_contents)
+        put_contents(cuda, physical);
 }
 
 void ob_cuda_put_physicals(struct ob_cuda *cuda)
@@ -259,6 +271,7 @@ CUresult ob_cuda_view_open(struct ob_cuda *cuda, uint64_t id, struct ob_range *o
         if (status)
             return status;
         move->viewed = physical;
+        physical->has_contents = true;
         status = show(physical, &move->view);
     }
     *out = move->view;

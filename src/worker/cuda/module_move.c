@@ -153,12 +153,12 @@ static void put_variables(const struct ob_cuda_module *module)
         struct ob_range data = describe(module, &(uint64_t){0});
         place.store = OB_CU_MOVE_STORE_MODULE;
         place.box.address = data.base;
-        ob_cuda_put_bytes(cuda, place, data.size, false);
+        ob_cuda_put_bytes(cuda, place, data.size, 0);
         return;
     }
     for (const struct ob_cuda_global *global = module->globals; global; global = global->next) {
         place.box.address = global->range.base;
-        ob_cuda_put_bytes(cuda, place, global->range.size, false);
+        ob_cuda_put_bytes(cuda, place, global->range.size, 0);
     }
 }
 

@@ -320,7 +320,8 @@ void ob_cuda_put_slabs(struct ob_cuda_context *context)
                                               .box.address = slab->range.base};
         OB_CUDA_PUT(cuda, OB_CU_MOVE_SLAB(context->id, {slab->range.base, slab->range.size},
                                           slab->in_window, slab->spilled_for));
-        ob_cuda_put_bytes(cuda, place, slab->range.size, ob_cuda_is_on_cpu(context));
+        ob_cuda_put_bytes(cuda, place, slab->range.size,
+                          ob_cuda_is_on_cpu(context) ? slab->range.base : 0);
     }
 }
 

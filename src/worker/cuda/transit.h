@@ -29,10 +29,10 @@ void ob_cuda_describe_devices(const struct ob_cuda *cuda, struct ob_rec_cu_move_
 int ob_cuda_match_devices(struct ob_cuda *cuda, const struct ob_msg_cu_move_begin *m);
 
 /* contents.c */
-/* Puts the records for a row of bytes, of which `place` gives the start. If `starts_as_zeros`, this
- * process can read them directly, and the target's are zeros. */
+/* Puts the records for a row of bytes, of which `place` gives the start. `seen_at` is 0, unless
+ * this process can read them at that address and the target's start as zeros. */
 void ob_cuda_put_bytes(struct ob_cuda *cuda, struct ob_msg_cu_move_memory place, uint64_t size,
-                       bool starts_as_zeros);
+                       uint64_t seen_at);
 /* For a slab that this process can read, and that kernels may be writing. */
 void ob_cuda_put_touches(struct ob_cuda_context *context, struct ob_range slab);
 int ob_cuda_unpack_touch(struct ob_cuda *cuda, const struct ob_rec_cu_move_holding *part);

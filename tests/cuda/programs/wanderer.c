@@ -65,6 +65,7 @@ static void map_memory(struct camp *camp)
                                   .location = {CU_MEM_LOCATION_TYPE_DEVICE, camp->device}};
     CUdeviceptr base;
     CHECK(cuMemGetAllocationGranularity(&camp->unit, &memory, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+    CHECK(cuMemCreate(&(CUmemGenericAllocationHandle){0}, 64 << 20, &memory, 0)); /* never used */
     CHECK(cuMemAddressReserve(&base, 4 * camp->unit, 0, 0, 0));
     CUmemGenericAllocationHandle handles[4];
     for (unsigned i = 0; i < 4; i++) {
