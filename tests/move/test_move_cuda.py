@@ -42,7 +42,7 @@ def test_memcheck_remembers_a_block_that_a_kernel_has_freed(lab):
 @pytest.fixture
 def small_server(lab):
     config = lab.directory / "small.conf"
-    config.write_text("[limits]\ndevice_memory = 8M\n")
+    config.write_text("[limits]\ndevice_memory = 16M\n")
     ensure_servers(lab, ["small"], {}, "--config", config)
     return "small"
 

@@ -9,7 +9,7 @@ from support import TIMEOUT
 
 # What a move may say when it meets the program's start or end.
 TOO_LATE = re.compile(
-    "no session|has ended|not connected|does not answer|is ending|not using|shows where"
+    "no session|has ended|not connected|does not answer|is ending|not a program's|shows where"
 )
 
 
