@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define QUOTE(name) #name
 #define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, QUOTE(name)))
@@ -48,10 +49,18 @@ cl_mem clCreateImage(cl_context context, cl_mem_flags flags, const cl_image_form
                                data ? data : old_bytes(), status);
 }
 
+/* The client must have the same addresses free, which it would not in a sanitizer's heap. */
 void *clSVMAlloc(cl_context context, cl_svm_mem_flags flags, size_t size, cl_uint alignment)
 {
-    void *memory = NEXT(clSVMAlloc)(context, flags, size, alignment);
-    return memory ? memset(memory, OLD, size) : NULL;
+    (void)context, (void)flags, (void)alignment;
+    void *memory = mmap((void *)(UINT64_C(48) << 40), size, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? NULL : memset(memory, OLD, size);
+}
+
+void clSVMFree(cl_context context, void *memory)
+{
+    (void)context, (void)memory;
 }
 
 /* The portable driver's memory on a CPU is the host's. */
