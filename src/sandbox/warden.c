@@ -202,7 +202,7 @@ static void watch(struct warden *warden)
                            {.fd = TEXT_FD, .events = POLLIN},
                            {.fd = ob_socket_receive_fd(CARRIER_FD, OB_NEVER), .events = POLLIN}};
     struct pollfd *ward = &fds[0], *text = &fds[1], *calls = &fds[2];
-    while (!ward->revents && getppid() == warden->ward) {
+    while (ward->fd >= 0 ? !ward->revents : getppid() == warden->ward) {
         if (poll(fds, OB_COUNT_OF(fds), ward->fd < 0 ? GLANCE_MS : -1) <= 0)
             continue;
         if (text->revents && !relay_text(warden))
