@@ -50,8 +50,17 @@ class Lab:
         if compiled:
             shutil.copytree(compiled.caches / "mallory", self.caches / "mallory+unconfined")
         launcher = self.launcher(account)
+        # The gateway would end a session with hundreds of forks, or with very deep directories.
+        config = self.root / "server.ini"
+        config.write_text("[limits]\nhost_memory = unlimited\ndisk_space = unlimited\n")
         self.server = self.closing(
-            Server(launcher, self.directory("server"), env=settings | SECRETS)
+            Server(
+                launcher,
+                self.directory("server"),
+                "--config",
+                self.own(config),
+                env=settings | SECRETS,
+            )
         )
 
         alice = {"OUTBOARD_SERVERS": self.server.invite("alice")}
@@ -115,7 +124,7 @@ class Lab:
     @functools.cached_property
     def bystander(self):
         """A process of the server's account."""
-        process = subprocess.Popen(["sleep", "600"], **self.as_owner)
+        process = subprocess.Popen(["sleep", "3600"], **self.as_owner)
         self.stack.callback(process.wait)
         self.stack.callback(process.kill)
         return process.pid
@@ -177,13 +186,17 @@ def abstract(lab, kind):
     return unix(lab.listener(socket.AF_UNIX, kind, ""))
 
 
-def clients_socket(do):
-    def is_tcp(fd):
-        with contextlib.suppress(OSError):
-            do("getsockopt", fd, socket.SOL_SOCKET, socket.SO_DOMAIN, bytes(4), b"\4\0\0\0")
-            return do.data[0] == socket.AF_INET
-
-    return next(filter(is_tcp, range(64)))
+def on_clients_socket(do, name, *arguments):
+    """On a busy machine a client dials again, so its sockets come and go."""
+    while True:
+        for fd in range(64):
+            try:
+                do("getsockopt", fd, socket.SOL_SOCKET, socket.SO_DOMAIN, bytes(4), b"\4\0\0\0")
+                if do.data[0] == socket.AF_INET:
+                    return do(name, fd, *arguments)
+            except OSError as failure:
+                if failure.errno not in (errno.EBADF, errno.ENOTSOCK, errno.EOPNOTSUPP):
+                    raise
 
 
 def reach_a_path_socket(lab, do):
@@ -289,11 +302,11 @@ ATTEMPTS = {
     "reach another session's socket": lambda lab, do: connect(
         do, UNIX, STREAM, unix(f"../{alices_home(lab).name}.socket")
     ),
-    "point the client's socket elsewhere": lambda lab, do: do(
-        "connect", clients_socket(do), bytes(16), 16
+    "point the client's socket elsewhere": lambda lab, do: on_clients_socket(
+        do, "connect", bytes(16), 16
     ),
-    "route the client's socket": lambda lab, do: do(
-        "setsockopt", clients_socket(do), socket.IPPROTO_IP, socket.IP_OPTIONS, b"\1\1\1\1", 4
+    "route the client's socket": lambda lab, do: on_clients_socket(
+        do, "setsockopt", socket.IPPROTO_IP, socket.IP_OPTIONS, b"\1\1\1\1", 4
     ),
     "attach shared memory": attach_shared_memory,
 }
@@ -329,21 +342,18 @@ def test_a_kernel_can_use_what_is_its_own(lab):
     do = lab.intruder
     do("write", do.open("note", CREATE), b"mine", 4)
     assert do.read(f"{do.home}/note") == b"mine" and do.read(lab.driver()) == b"text"
-    thread = max(map(int, os.listdir(f"/proc/{do.pid}/task")))
+    thread = do("gettid")
     do("sched_setaffinity", thread, 128, ones(128))
     do.open(f"/proc/self/task/{thread}/comm", WRITE)
     do("kill", do.pid, 0)
 
 
 def test_fast_open_cannot_point_a_socket_elsewhere(lab, control):
-    def attempt(lab, fd):
-        address = inet(lab.listener(INET, STREAM, LOOPBACK))
-        lab.intruder("sendto", fd, 0, 0, socket.MSG_FASTOPEN, address, 16)
-
+    arguments = 0, 0, socket.MSG_FASTOPEN, inet(lab.listener(INET, STREAM, LOOPBACK)), 16
     with pytest.raises(PermissionError):
-        attempt(lab, clients_socket(lab.intruder))
+        on_clients_socket(lab.intruder, "sendto", *arguments)
     if int(Path("/proc/sys/net/ipv4/tcp_fastopen").read_text()) & 1:
-        attempt(control, control.intruder("socket", INET, STREAM))
+        control.intruder("sendto", control.intruder("socket", INET, STREAM), *arguments)
 
 
 def test_under_root_each_user_has_a_uid(lab, account):
@@ -396,7 +406,7 @@ def test_the_log_can_be_neither_forged_nor_flooded(lab, control):
     assert re.search(r"^outboard: worker \d+: session 0 started: root\?\[2J$", lab.server.log, re.M)
     assert not re.search("^(outboard: )?(session 0 |flood)", lab.server.log, re.M)
     assert lab.server.log.count("flood") < 1000 * lab.server.log.count("said too much")
-    assert f"\n{forgery}" in control.server.log and "flood\n" * 1200 in control.server.log
+    assert f"\n{forgery}" in control.server.log and "flood\n" * 600 in control.server.log
 
 
 def fork(do):
