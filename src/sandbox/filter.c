@@ -28,6 +28,11 @@
 #define ARCHITECTURE 0
 #endif
 
+/* The headers of Linux 5.15 lack it. */
+#ifndef PR_SET_VMA
+#define PR_SET_VMA 0x53564d41
+#endif
+
 static const struct call {
     const char *name;
     int number;
