@@ -52,7 +52,7 @@ class Rig:
         self.outboard = Outboard(self.env)
         self.outboard.program = BIN / "outboard"
         config = directory / "outboard.conf"
-        config.write_text("[limits]\nkernel_time = 0.04s\ndevice_memory = 100MiB\n")
+        config.write_text("[limits]\nkernel_time = 0.04s\ndevice_memory = 100GiB\n")
         self.server = Server(self.outboard, directory, "--config", config)
         self.env["OUTBOARD_SERVERS"] = self.server.link
         wait_until(lambda: "serving" in self.server.log)
