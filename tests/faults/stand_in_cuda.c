@@ -171,6 +171,16 @@ CUresult cuCtxSetCurrent(CUcontext context)
     return cu_enter(true);
 }
 
+CUresult cuCtxPushCurrent(CUcontext context)
+{
+    return cuCtxSetCurrent(context);
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context)
+{
+    return cu_enter(true);
+}
+
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags)
 {
     return cu_enter(stand_in_check(peer, "context"));
@@ -354,6 +364,11 @@ CUresult cuModuleGetFunctionCount(unsigned *count, CUmodule module)
 CUresult cuModuleEnumerateFunctions(CUfunction *functions, unsigned count, CUmodule module)
 {
     ANSWER(stand_in_check(module, "module") && count, functions, &module->function);
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+{
+    ANSWER(stand_in_check(module, "module") && !strcmp(name, "add"), function, &module->function);
 }
 
 CUresult cuFuncLoad(CUfunction function)

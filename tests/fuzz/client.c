@@ -337,9 +337,14 @@ static void prepare(void)
     connections_prepare();
 }
 
+static bool handles(const struct ob_message_info *info)
+{
+    return info->direction == OB_FROM_WORKER || info->direction == OB_FROM_GATEWAY;
+}
+
 const struct target target = {
     .name = "client",
-    .directions = 1 << OB_FROM_WORKER | 1 << OB_FROM_GATEWAY,
+    .handles = handles,
     .steps = {STEP_TRANSFER, STEP_FRAMING, STEP_FRAME, STEP_BYTES, STEP_TURN},
     .prepare = prepare,
     .run = run,

@@ -423,9 +423,17 @@ static void write_seeds(const char *directory)
     ob_buf_fini(&steps);
 }
 
+/* Calls, and the questions and answers of the control channel. */
+static bool handles(const struct ob_message_info *info)
+{
+    return info->direction == OB_TO_GATEWAY ||
+           (info->direction == OB_INTERNAL && info->ticket_offset &&
+            (info->group == OB_GROUP_SESSION || info->group == OB_GROUP_MOVE));
+}
+
 const struct target target = {
     .name = "gateway",
-    .directions = 1 << OB_TO_GATEWAY | 1 << OB_INTERNAL,
+    .handles = handles,
     .steps = {STEP_BYTES, STEP_TURN, STEP_FIGURES, STEP_END, OB_MSG_WELCOME, OB_MSG_REFUSAL},
     .prepare = prepare,
     .run = run,

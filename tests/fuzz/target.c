@@ -25,7 +25,7 @@ static bool is_blind, has_mutated;
 static bool has_handler(unsigned type)
 {
     const struct ob_message_info *info = ob_message_info(type);
-    return info && target.directions >> info->direction & 1;
+    return info && target.handles(info);
 }
 
 static bool is_wanted(unsigned type)

@@ -12,8 +12,8 @@
 /* Each fuzzer defines this. */
 extern const struct target {
     const char *name;
-    /* Each message that goes in one of these directions must be reached. A bit for each. */
-    unsigned directions;
+    /* Each such message must be reached. */
+    bool (*handles)(const struct ob_message_info *info);
     /* The steps that it acts on, and then 0. */
     uint16_t steps[8];
     /* Once, in the parent. */

@@ -386,9 +386,14 @@ static void prepare(void)
     connections_prepare();
 }
 
+static bool handles(const struct ob_message_info *info)
+{
+    return info->direction == OB_TO_WORKER;
+}
+
 const struct target target = {
     .name = "worker",
-    .directions = 1 << OB_TO_WORKER,
+    .handles = handles,
     .steps = {STEP_TRANSFER, STEP_FRAMING, STEP_FRAME, STEP_BYTES, STEP_DEVICE},
     .prepare = prepare,
     .run = run,
