@@ -262,10 +262,10 @@ void ob_workers_clean(struct ob_workers *workers, const uint8_t *session)
     /* The directory goes last, since it is what a sweep looks for. */
     unlink(socket_of(workers, session).host);
     unlinkat(workers->directory_fd, figures_of(session).text, 0);
-    char *directory = directory_of(workers, session);
-    if (directory)
+    char directory[PATH_MAX]; /* clearing up must not depend on an allocation */
+    if (snprintf(directory, sizeof(directory), "%s/%s", workers->directory, name_of(session).text) <
+        (int)sizeof(directory))
         ob_directory_remove(directory);
-    free(directory);
 }
 
 void ob_workers_sweep(struct ob_workers *workers,
