@@ -16,6 +16,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* glibc's other name for clone(). ThreadSanitizer takes a call of that one for a fork, and then
+ * wrecks its own records, which the child shares. */
+int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
+
 struct launch {
     struct ob_helper *helper;
     char **environment;
@@ -44,7 +48,7 @@ static int spawn_orphan(struct launch *launch)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &mask);
     int ending = 0;
-    pid_t between = clone(spawn_child, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, launch);
+    pid_t between = __clone(spawn_child, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, launch);
     int failure =
         between < 0 || waitpid(between, &ending, __WCLONE) < 0 ? errno : WEXITSTATUS(ending);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
