@@ -158,31 +158,37 @@ static void check_clock(struct camp *camp)
     camp->so_far = whole;
 }
 
-static CUmodule launch_walk(CUdeviceptr head, CUstream stream)
+static CUfunction load_walk(CUmodule *module)
 {
-    CUmodule module;
     CUfunction walk;
-    CHECK(cuModuleLoadData(&module, ptx));
-    CHECK(cuModuleGetFunction(&walk, module, "walk"));
+    CHECK(cuModuleLoadData(module, ptx));
+    CHECK(cuModuleGetFunction(&walk, *module, "walk"));
+    return walk;
+}
+
+static void launch(CUfunction walk, CUdeviceptr head, CUstream stream)
+{
     CHECK(cuLaunchKernel(walk, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&head}, NULL));
-    return module;
 }
 
 /* For part of it, the stream waits for a value that the host has yet to write. */
 static void run_round(struct camp *camp, unsigned round)
 {
     CUcontext passing;
+    CUmodule module;
     CUdeviceptr memory;
     CHECK(cuCtxCreate(&passing, NULL, 0, camp->device));
     CHECK(cuMemAlloc(&memory, 16));
     CHECK(cuMemsetD8(memory, 0, 16));
-    launch_walk(memory, NULL);
+    launch(load_walk(&module), memory, NULL);
     REQUIRE(read_word(memory + 8) == 1);
     CHECK(cuCtxDestroy(passing));
 
     CHECK(cuCtxSetCurrent(camp->context));
+    /* First, since NVIDIA's driver may wait for all streams to load it. */
+    CUfunction walk = load_walk(&module);
     CHECK(cuStreamWaitValue32(camp->stream, camp->gate, round, CU_STREAM_WAIT_VALUE_GEQ));
-    CUmodule module = launch_walk(camp->nodes[0], camp->stream);
+    launch(walk, camp->nodes[0], camp->stream);
     REQUIRE(read_word(camp->nodes[NODES - 1] + 8) == round - 1);
     CHECK(cuMemsetD32(camp->gate, round, 1));
     check_clock(camp);
