@@ -9,7 +9,7 @@ list(APPEND OB_TEST_ENVIRONMENT
     "ASAN_OPTIONS=verify_asan_link_order=0:allocator_may_return_null=1:intercept_tls_get_addr=0:suppressions='${CMAKE_CURRENT_LIST_DIR}/address.supp'"
     "LSAN_OPTIONS=print_suppressions=0:suppressions='${CMAKE_CURRENT_LIST_DIR}/leaks.supp'"
     "UBSAN_OPTIONS=print_stacktrace=1"
-    "TSAN_OPTIONS=halt_on_error=1:allocator_may_return_null=1:suppressions='${CMAKE_CURRENT_LIST_DIR}/thread.supp'")
+    "TSAN_OPTIONS=halt_on_error=1:allocator_may_return_null=1")
 
 # The client libraries load into programs that are not instrumented, where AddressSanitizer sees
 # the heap only if it is preloaded. It wraps C++ exceptions only if their library is there too.
