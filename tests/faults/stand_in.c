@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum { MAX_QUEUED = 1024 };
 
@@ -134,8 +136,22 @@ void stand_in_copy(struct stand_in_rows to, struct stand_in_rows from, const siz
             memmove(row_of(to, y, z), row_of(from, y, z), region[0]);
 }
 
+/* The worker zeroes whole slabs, and touching all their pages would be most of a session's time. */
+static bool drop_pages(char *row, size_t size)
+{
+    size_t page = sysconf(_SC_PAGESIZE), lead = -(uintptr_t)row % page;
+    if (size < OB_MIB || madvise(row + lead, (size - lead) / page * page, MADV_DONTNEED))
+        return false;
+    memset(row, 0, lead);
+    memset(row + size - page, 0, page);
+    return true;
+}
+
 static void fill_row(char *row, size_t size, const void *pattern, size_t pattern_size)
 {
+    if (pattern_size <= 4 && !memcmp(pattern, &(uint32_t){0}, pattern_size) &&
+        drop_pages(row, size))
+        return;
     size_t done = OB_MIN(size, pattern_size);
     memcpy(row, pattern, done);
     for (; done < size; done *= 2)

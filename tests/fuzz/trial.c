@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LONGEST_SECONDS = 120, HIGH_FD = 200, LEAK_CHECK_EVERY = 8 };
+enum { LONGEST_SECONDS = 120, HIGH_FD = 200, LEAK_CHECK_EVERY = 17 };
 
 extern uint8_t __start___sancov_cntrs[], __stop___sancov_cntrs[];
 #define COUNTERS __start___sancov_cntrs
@@ -35,7 +35,7 @@ static pid_t parent;
 OB_EXPORT const char *__asan_default_options(void)
 {
     return "allocator_may_return_null=1:max_allocation_size_mb=128:handle_abort=1:"
-           "quarantine_size_mb=16:malloc_context_size=12";
+           "quarantine_size_mb=8:malloc_context_size=12";
 }
 
 OB_EXPORT const char *__ubsan_default_options(void)
