@@ -1,5 +1,6 @@
 /* `outboard move`. It only asks: the program's own side looks the name up, and does the moving. */
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/census.h"
 #include "cli/output.h"
@@ -9,7 +10,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 enum { DEFAULT_TIMEOUT_SECONDS = 60 };
 
@@ -37,14 +37,13 @@ static int ask(const struct ob_sighting *sighting, const struct wish *wish,
                                                  .target = wish->target, wish->timeout_ms);
     memcpy(request.session_move.session, session, OB_SESSION_ID_BYTES);
 
-    bool is_to_local = strcasecmp(wish->target, OB_LOCAL_NAME) == 0;
-    int status = is_to_local ? ob_destination_allow_local(session, error) : 0;
-    if (status)
-        return status;
-    status = ob_gateway_call(server, &request, OB_MOVE_MOST_SECONDS * OB_SECOND, OB_MSG_MOVE_REPORT,
-                             report, error);
-    if (is_to_local)
-        ob_destination_forbid_local(session);
+    /* A server that the program was given does without the note. */
+    if (ob_destination_allow(session, wish->target, error))
+        ob_log(OB_LOG_WARNING, "only the servers that the program was given will do: %s",
+               error->text);
+    int status = ob_gateway_call(server, &request, OB_MOVE_MOST_SECONDS * OB_SECOND,
+                                 OB_MSG_MOVE_REPORT, report, error);
+    ob_destination_take_note(session, wish->target);
     if (status)
         ob_error_set(error, "%s: %s; `outboard sessions` shows where the session is, if anywhere",
                      server->name, error->text);
@@ -126,8 +125,8 @@ const struct ob_command ob_command_move = {
         "carries on there. If it cannot be moved, it carries on where it is. SESSION is an id\n"
         "from `outboard sessions`, or its start.\n"
         "\n"
-        "  --to NAME       a server that the program was given, one that is saved on the\n"
-        "                  program's machine, or `local`\n"
+        "  --to NAME       a server that the program was given; for the program's own user on\n"
+        "                  its machine, also any saved server, or `local`\n"
         "  --timeout SECONDS\n"
         "                  give up after this long without progress, as when a kernel does not\n"
         "                  end; 60 unless given\n" OB_CENSUS_SERVER_HELP,

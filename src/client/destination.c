@@ -11,16 +11,25 @@
 #include <strings.h>
 #include <unistd.h>
 
-static char *note_path(const char *directory, const uint8_t session[OB_SESSION_ID_BYTES])
+/* Null if there can be none. Names are alike whatever their case. */
+static char *note_path(const char *directory, const uint8_t session[OB_SESSION_ID_BYTES],
+                       const char *name)
 {
     char id[OB_HEX_SIZE(OB_SESSION_ID_BYTES)];
     ob_hex_encode(id, session, OB_SESSION_ID_BYTES);
-    return directory ? ob_format("%s/move-to-local-%s", directory, id) : NULL;
+    if (!directory || strchr(name, '/'))
+        return NULL;
+    char *path = ob_format("%s/move-%s-to-%s", directory, id, name);
+    for (char *next = path ? strrchr(path, '/') : NULL; next && *next; next++)
+        if (*next >= 'A' && *next <= 'Z')
+            *next += 'a' - 'A';
+    return path;
 }
 
-int ob_destination_allow_local(const uint8_t session[OB_SESSION_ID_BYTES], struct ob_error *error)
+int ob_destination_allow(const uint8_t session[OB_SESSION_ID_BYTES], const char *name,
+                         struct ob_error *error)
 {
-    char *directory = ob_path_user(OB_USER_STATE), *path = note_path(directory, session);
+    char *directory = ob_path_user(OB_USER_STATE), *path = note_path(directory, session, name);
     int status = path ? ob_directory_create(directory, error)
                       : ob_fail(error, OB_ERR_NOT_FOUND, "this user has no home directory");
     if (!status)
@@ -30,19 +39,13 @@ int ob_destination_allow_local(const uint8_t session[OB_SESSION_ID_BYTES], struc
     return status;
 }
 
-/* Returns whether there was one. */
-static bool take_note(const uint8_t session[OB_SESSION_ID_BYTES])
+bool ob_destination_take_note(const uint8_t session[OB_SESSION_ID_BYTES], const char *name)
 {
-    char *directory = ob_path_user(OB_USER_STATE), *path = note_path(directory, session);
+    char *directory = ob_path_user(OB_USER_STATE), *path = note_path(directory, session, name);
     bool was_there = path && unlink(path) == 0;
     free(path);
     free(directory);
     return was_there;
-}
-
-void ob_destination_forbid_local(const uint8_t session[OB_SESSION_ID_BYTES])
-{
-    take_note(session);
 }
 
 static bool find_in(const struct ob_server_list *list, const char *name, struct ob_server *server)
@@ -78,15 +81,17 @@ static int find_saved(const char *name, struct ob_server *server, struct ob_erro
 static int look_up(const char *name, const uint8_t session[OB_SESSION_ID_BYTES],
                    struct ob_server *server, struct ob_error *error)
 {
-    bool is_given = find_given(name, server);
+    bool is_allowed = ob_destination_take_note(session, name), is_given = find_given(name, server);
+    /* Whether the name is saved is none of the server's business. */
+    if (!is_given && !is_allowed)
+        return ob_fail(error, OB_ERR_DENIED,
+                       "the program was not given that server, so only the program's own user, on "
+                       "its own machine, can move it there");
     if (is_given && server->address.host[0])
         return 0;
-    if (strcasecmp(name, OB_LOCAL_NAME) != 0)
-        return find_saved(name, server, error);
-    if (!is_given && !take_note(session))
-        return ob_fail(error, OB_ERR_DENIED,
-                       "only the program's own user, on its own machine, can move it there");
-    return ob_private_start(OB_PRIVATE_LIBRARY, server, error);
+    return strcasecmp(name, OB_LOCAL_NAME) == 0
+               ? ob_private_start(OB_PRIVATE_LIBRARY, server, error)
+               : find_saved(name, server, error);
 }
 
 static bool is_same(const struct ob_server *a, const struct ob_server *b)

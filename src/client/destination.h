@@ -11,9 +11,11 @@ int ob_destination_find(const char *name, const struct ob_server *source,
                         const uint8_t session[OB_SESSION_ID_BYTES], struct ob_server *server,
                         struct ob_error *error);
 
-/* A move to `local` runs a server's code on the user's own machine. So unless the program was given
- * `local`, it looks for this note, which `outboard move` keeps for as long as it runs. */
-int ob_destination_allow_local(const uint8_t session[OB_SESSION_ID_BYTES], struct ob_error *error);
-void ob_destination_forbid_local(const uint8_t session[OB_SESSION_ID_BYTES]);
+/* The source says what the target is to build and run, and does so in the user's name. So a server
+ * that the program was not given needs this note, which `outboard move` keeps while it runs. */
+int ob_destination_allow(const uint8_t session[OB_SESSION_ID_BYTES], const char *name,
+                         struct ob_error *error);
+/* Removes it, and returns whether it was there. */
+bool ob_destination_take_note(const uint8_t session[OB_SESSION_ID_BYTES], const char *name);
 
 #endif

@@ -52,7 +52,7 @@ def test_a_target_that_cannot_stand_in_is_refused(lab, driver, test, cause):
     program = lab.check("moving", test)
     lab.driver("b", driver)
     assert lab.refusal("b").startswith(cause)
-    assert not lab.b.worker_pids()
+    lab.await_empty("b")
     assert "outboard" not in finish(program)
 
 
@@ -82,10 +82,22 @@ def test_only_the_programs_own_side_says_where_a_name_leads(lab):
     assert "there already" in lab.refusal("a")
     assert "not a link" in lab.outboard("move", label, "--to", lab.b.link, status=2).stderr
     assert "no session" in lab.outboard("move", label + "0" * 24, "--to", "b", status=1).stderr
+    finish(program)
 
+
+def test_from_afar_a_program_goes_only_to_servers_that_it_was_given(lab):
+    """A server that asks for a move by itself is in the same position."""
     from_afar = {"XDG_STATE_HOME": lab.directory / "another-machine"}
-    said = lab.outboard("move", label, "--to", "local", env=from_afar, status=1).stderr
-    assert "only the program's own user" in said
+    program = lab.check(*SMALL)
+    label, _ = session = lab.only_session()
+    for name in ("b", "local", "elsewhere"):
+        said = lab.outboard("move", label, "--to", name, env=from_afar, status=1).stderr
+        assert "only the program's own user" in said
+    assert lab.sessions() == [session]
+    lab.outboard("move", label, "--to", "B")
+    lab.outboard("move", label, "--to", "a", env=from_afar)
+    assert lab.sessions() == [session]
+    assert not list(lab.directory.rglob(f"move-{label}*"))
     finish(program)
 
 
