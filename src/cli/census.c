@@ -162,27 +162,34 @@ static bool is_same_program(const struct ob_sighting *one, const struct ob_sight
            (both_ours || strcmp(a->user, b->user) == 0);
 }
 
+/* A log-in that was cut, or a source that missed the end of a move, leaves one with no client. */
+static bool comes_before(const struct ob_rec_session_summary *a,
+                         const struct ob_rec_session_summary *b)
+{
+    return a->connected != b->connected ? a->connected : a->age > b->age;
+}
+
 int ob_census_find(const struct ob_census *census, const char *id, const struct ob_sighting **found,
                    struct ob_error *error)
 {
     int status = ob_census_check_id(id, error);
     if (status)
         return status;
-    const struct ob_sighting *oldest = NULL;
+    const struct ob_sighting *best = NULL;
     for (size_t i = 0; i < census->count; i++) {
         const struct ob_sighting *each = &census->sightings[i];
         if (!ob_sighting_matches(each, id))
             continue;
-        if (oldest && !is_same_program(oldest, each))
+        if (best && !is_same_program(best, each))
             return ob_fail(error, OB_ERR_INPUT,
                            "more than one session starts with %s: %s is %.64s's, and %s is %.64s's",
-                           id, whole_id_of(oldest).text, oldest->summary->user,
-                           whole_id_of(each).text, each->summary->user);
-        if (!oldest || each->summary->age > oldest->summary->age)
-            oldest = each;
+                           id, whole_id_of(best).text, best->summary->user, whole_id_of(each).text,
+                           each->summary->user);
+        if (!best || comes_before(each->summary, best->summary))
+            best = each;
     }
-    *found = oldest;
-    if (!oldest)
+    *found = best;
+    if (!best)
         return ob_fail(error, OB_ERR_NOT_FOUND,
                        "there is no session %s; `outboard sessions` lists them", id);
     return 0;

@@ -40,7 +40,7 @@ void ob_census_fini(struct ob_census *census);
 /* OB_ERR_INPUT unless the word could be the start of an id. */
 int ob_census_check_id(const char *id, struct ob_error *error);
 /* `id` is any start of an id that only one program has. While that is moving it has two sessions,
- * and this finds the older. */
+ * and this finds the one that is connected, or else the older. */
 int ob_census_find(const struct ob_census *census, const char *id, const struct ob_sighting **found,
                    struct ob_error *error);
 bool ob_sighting_matches(const struct ob_sighting *sighting, const char *id);

@@ -3,10 +3,15 @@
 import contextlib
 import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 from moving import CHECKS, await_ready, ending, finish, go_on, step
 from support import read_line, wait_until
+
+sys.path.append(str(Path(__file__).parent.parent / "gateway"))
+from wire_client import Client  # noqa: E402
 
 SMALL = ("moving", "a_small_*")
 
@@ -98,6 +103,15 @@ def test_from_afar_a_program_goes_only_to_servers_that_it_was_given(lab):
     lab.outboard("move", label, "--to", "a", env=from_afar)
     assert lab.sessions() == [session]
     assert not list(lab.directory.rglob(f"move-{label}*"))
+    finish(program)
+
+
+def test_what_a_cut_log_in_has_left_is_not_taken_for_the_program(lab):
+    program = lab.check(*SMALL)
+    label, _ = lab.only_session()
+    assert Client.of(lab.a.link).login(continues=bytes.fromhex(label)).kind == "welcome"
+    for target in "ba":
+        lab.outboard("move", label, "--to", target)
     finish(program)
 
 
