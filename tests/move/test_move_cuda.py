@@ -26,6 +26,13 @@ def test_two_devices_move_with_their_mappings_arrays_and_times(lab):
     assert program.finish() == ""
 
 
+def test_a_reset_after_a_fault_finds_a_device_that_has_another_number_on_the_target(lab):
+    ensure_servers(lab, ["pair"], TWO_DEVICES)
+    program = Traveller(lab, "traveller", "failed", on="pair", options=["--device", "pair:1"])
+    lab.move("b")
+    program.finish()
+
+
 def test_a_sticky_error_moves_and_a_reset_starts_afresh_on_the_target(lab):
     program = Traveller(lab, "traveller", "failed")
     lab.move("b")

@@ -66,6 +66,18 @@ static const struct ob_rec_cu_device *description_of(const struct ob_cu_server *
     return index < description->devices.count ? &description->devices.items[index] : NULL;
 }
 
+static int32_t attribute_of(const struct ob_rec_cu_device *about, CUdevice_attribute attribute)
+{
+    return (uint32_t)attribute < about->attributes.count ? about->attributes.items[attribute] : 0;
+}
+
+/* Of the portable driver's devices, only CPUs are integrated. */
+static bool is_cpu(const struct ob_cu_server *server, const struct ob_rec_cu_device *about)
+{
+    return server->description.message.cu_description.is_portable &&
+           attribute_of(about, CU_DEVICE_ATTRIBUTE_INTEGRATED);
+}
+
 static bool init_device(struct ob_cu_device *device, struct ob_cu_server *server, uint32_t index)
 {
     const struct ob_rec_cu_device *about = server ? description_of(server, index) : NULL;
@@ -80,9 +92,7 @@ static bool init_device(struct ob_cu_device *device, struct ob_cu_server *server
     memcpy(device->uuid.bytes, about->uuid, sizeof(about->uuid));
     for (uint32_t i = 0; i < OB_MIN(about->attributes.count, CU_DEVICE_ATTRIBUTE_MAX); i++)
         device->attributes[i] = about->attributes.items[i];
-    /* Of the portable driver's devices, only CPUs are integrated. */
-    device->is_cpu = server->description.message.cu_description.is_portable &&
-                     device->attributes[CU_DEVICE_ATTRIBUTE_INTEGRATED];
+    device->is_cpu = is_cpu(server, about);
     for (size_t i = 0; i < OB_COUNT_OF(overrides); i++)
         device->attributes[overrides[i].attribute] = overrides[i].value;
     device->attributes[CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED] =
@@ -207,6 +217,49 @@ CUresult ob_cu_device_find(CUdevice ordinal, struct ob_cu_device **out)
     return CUDA_SUCCESS;
 }
 
+static bool shares_attribute(const struct ob_cu_device *device,
+                             const struct ob_rec_cu_device *about, CUdevice_attribute attribute)
+{
+    return attribute_of(about, attribute) == device->attributes[attribute];
+}
+
+/* How well the fresh session's device with that index would stand in. The first test weighs most.
+ */
+static unsigned fitness(const struct ob_cu_device *device, const struct ob_cu_server *fresh,
+                        uint32_t index)
+{
+    const struct ob_rec_cu_device *about = description_of(fresh, index);
+    bool is_free = true;
+    for (int i = 0; i < device_count; i++)
+        is_free &= devices[i].server != fresh || devices[i].index != index;
+    const bool tests[] = {
+        shares_attribute(device, about, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) &&
+            shares_attribute(device, about, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+        is_cpu(fresh, about) == device->is_cpu,
+        is_free,
+        !memcmp(about->uuid, device->uuid.bytes, sizeof(about->uuid)),
+        !strcmp(about->name, device->name),
+        index == device->index,
+    };
+    unsigned sum = 0;
+    for (size_t i = 0; i < OB_COUNT_OF(tests); i++)
+        sum = 2 * sum + tests[i];
+    return sum;
+}
+
+/* After a move it is another server, with other numbers and limits. */
+static void rehome(struct ob_cu_device *device, struct ob_cu_server *fresh)
+{
+    uint32_t best = 0;
+    for (uint32_t index = 1; description_of(fresh, index); index++)
+        if (fitness(device, fresh, index) > fitness(device, fresh, best))
+            best = index;
+    const struct ob_rec_cu_device *about = description_of(fresh, best);
+    device->server = fresh;
+    device->index = best;
+    device->credit = about ? about->credit : 0;
+}
+
 CUresult ob_cu_device_revive(struct ob_cu_device *device)
 {
     struct ob_cu_server *old = device->server, *fresh;
@@ -215,9 +268,10 @@ CUresult ob_cu_device_revive(struct ob_cu_device *device)
     if (ob_fleet_renew(old->member))
         return CUDA_ERROR_DEVICE_UNAVAILABLE;
     OB_TRY(ob_cu_server_create(old->member, &fresh));
+    rehome(device, fresh);
     for (int i = 0; i < device_count; i++)
         if (devices[i].server == old)
-            devices[i].server = fresh;
+            rehome(&devices[i], fresh);
     old->is_replaced = true;
     ob_cu_server_retire(old);
     return description_of(fresh, device->index) ? CUDA_SUCCESS : CUDA_ERROR_DEVICE_UNAVAILABLE;
