@@ -64,9 +64,9 @@ static void run_notify(const struct ob_cl_callback *callback)
 static void report(cl_context context, const struct ob_cl_site *site,
                    const struct ob_msg_cl_failed *failed)
 {
-    char *text =
-        ob_format("%s could not %s: OpenCL error %d",
-                  site->first_device->server->member->server.name, failed->action, failed->status);
+    char *text = ob_format("%s could not %s: OpenCL error %d",
+                           ob_session_server(site->connection->session).name, failed->action,
+                           failed->status);
     /* One failure tends to bring many more, so the user hears only of the first. */
     bool is_first =
         atomic_compare_exchange_strong(&context->late_failure, &(int){0}, failed->status);

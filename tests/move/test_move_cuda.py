@@ -40,6 +40,12 @@ def test_a_sticky_error_moves_and_a_reset_starts_afresh_on_the_target(lab):
     program.finish()
 
 
+def test_a_later_complaint_names_the_new_server(lab):
+    program = Traveller(lab, "wanderer", "bad-module")
+    lab.move("b")
+    assert program.finish().startswith("outboard: b cannot load a module")
+
+
 def test_memcheck_remembers_a_block_that_a_kernel_has_freed(lab):
     program = Traveller(lab, "traveller", "freed-heap", options=["--memcheck"])
     lab.move("b")

@@ -75,6 +75,6 @@ void ob_cu_jit_report(struct ob_cu_jit *jit, const struct ob_cu_server *server, 
     if (jit->results.wall_time)
         memcpy((void *)jit->results.wall_time, &jit->results.milliseconds, sizeof(float));
     if (status && *errors && !jit->results.errors.capacity)
-        ob_log(OB_LOG_WARNING, "%s cannot load a module: %.*s", server->member->server.name,
-               (int)strcspn(errors, "\n"), errors);
+        ob_log(OB_LOG_WARNING, "%s cannot load a module: %.*s",
+               ob_session_server(server->session).name, (int)strcspn(errors, "\n"), errors);
 }

@@ -34,8 +34,8 @@ static void on_failed(struct ob_cu_server *server, const struct ob_msg_cu_failed
     /* The program hears of it from a later call, so the user needs to be told which it was. */
     if (*message->what) {
         const char *name = ob_cuda_error_name(*error);
-        ob_log(OB_LOG_WARNING, "%s failed on %s: %s", message->what, server->member->server.name,
-               name ? name : "an unknown error");
+        ob_log(OB_LOG_WARNING, "%s failed on %s: %s", message->what,
+               ob_session_server(server->session).name, name ? name : "an unknown error");
     }
 }
 

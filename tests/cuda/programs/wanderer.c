@@ -4,6 +4,7 @@
 
 #include <cuda.h>
 #include <stdint.h>
+#include <string.h>
 
 enum { MOST_DEVICES = 2, NODES = 3, TEXELS = 1 << 17, ROWS = 3 };
 
@@ -214,8 +215,27 @@ static void strike(const struct camp *camp)
         REQUIRE(texels[i] == i);
 }
 
-int main(void)
+/* Where the devices are no peers, the node has to lie in their server's own memory. */
+static void walk_together(const struct camp *camps, int count, unsigned round)
 {
+    static CUdeviceptr node;
+    if (!node) {
+        CHECK(cuMemAllocManaged(&node, 16, CU_MEM_ATTACH_GLOBAL));
+        memset((void *)node, 0, 16);
+    }
+    for (int i = 0; i < count; i++) {
+        CUmodule module;
+        CHECK(cuCtxSetCurrent(camps[i].context));
+        launch(load_walk(&module), node, NULL);
+        CHECK(cuCtxSynchronize());
+        CHECK(cuModuleUnload(module));
+    }
+    REQUIRE(((const uint64_t *)node)[1] == (uint64_t)round * count);
+}
+
+int main(int argc, char **argv)
+{
+    const char *extra = argc > 1 ? argv[1] : "";
     struct camp camps[MOST_DEVICES] = {{0}};
     int count;
     CHECK(cuInit(0));
@@ -230,9 +250,13 @@ int main(void)
         round++;
         for (int i = 0; i < count; i++)
             run_round(&camps[i], round);
+        if (!strcmp(extra, "together"))
+            walk_together(camps, count, round);
         printf("round %u\n", round);
     } while (!input_ends_within(50));
     for (int i = 0; i < count; i++)
         strike(&camps[i]);
+    if (!strcmp(extra, "bad-module"))
+        EXPECT(CUDA_ERROR_INVALID_PTX, cuModuleLoadData(&(CUmodule){0}, ".version 7.0\n.entry {"));
     return 0;
 }
