@@ -1,5 +1,6 @@
 """Programs that know nothing of moves are moved to and fro for as long as they run."""
 
+import os
 import re
 import subprocess
 
@@ -77,6 +78,24 @@ def test_peers_cannot_move_to_devices_that_are_not(lab):
     program = Traveller(lab, "wanderer", on="strangers")
     program.tour(["friends", "strangers"])
     program.finish()
+
+
+def test_memory_that_has_spilled_to_the_servers_own_moves(lab):
+    source = "int cuDeviceCanAccessPeer(int *can) { return *can = 0; }"
+    env = TWO_DEVICES | as_nvidia(lab.directory / "spilling", source)
+    ensure_servers(lab, ["spilling", "spilling2"], env)
+    program = Traveller(lab, "wanderer", "together", on="spilling")
+    program.tour(["spilling2", "spilling"])
+    assert program.finish() == ""
+
+
+@pytest.mark.skipif(
+    bool(os.environ.get("OUTBOARD_TEST_PRELOAD")), reason="a sanitizer moves the server's windows"
+)
+def test_memory_outside_any_window_keeps_its_addresses(lab):
+    program = Traveller(lab, "traveller", "windowless")
+    program.tour("baba")
+    assert program.finish() == ""
 
 
 def test_linked_structures_move_between_devices_with_memory_of_their_own(lab):

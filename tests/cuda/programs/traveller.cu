@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <sys/mman.h>
 #include <vector>
 
 enum { NODES = 64, TEXELS = 16, FREIGHT = 3 << 18, SHARED_BYTES = 50 << 10 };
@@ -246,6 +247,14 @@ static void travel()
         CHECK(cudaDestroyTextureObject(texture));
 }
 
+/* The server's driver then chooses every address. */
+static void take_all_windows()
+{
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    mmap((void *)(32UL << 40), 12UL << 40, PROT_NONE, flags, -1, 0);
+    mmap((void *)(64UL << 30), 256UL << 30, PROT_NONE, flags, -1, 0);
+}
+
 /* The rest wait once, with something amiss. */
 
 enum Deed { TRAP, TAKE, GIVE, WRITE };
@@ -321,7 +330,10 @@ static void write_astray(bool is_from_kernel, bool is_freed)
 
 int main(int argc, char **argv)
 {
-    if (argc < 2)
+    bool is_windowless = argc > 1 && !strcmp(argv[1], "windowless");
+    if (is_windowless)
+        take_all_windows();
+    if (argc < 2 || is_windowless)
         travel();
     else if (!strcmp(argv[1], "failed"))
         stay_failed();
