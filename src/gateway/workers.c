@@ -4,9 +4,11 @@
 #include "base/file.h"
 #include "base/hex.h"
 #include "base/paths.h"
+#include "base/thread.h"
 #include "wire/socket.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -257,15 +259,35 @@ enum ob_end ob_workers_explain(int code, int status, struct ob_error *reason)
                    strsignal(status));
 }
 
+static void *remove_and_free(void *directory)
+{
+    ob_directory_remove(directory);
+    free(directory);
+    return NULL;
+}
+
+/* A kernel can leave more files than anybody should wait for. If we exit before they are gone, the
+ * next gateway's sweep finds the rest. */
+static void remove_aside(const char *directory)
+{
+    char *copy = strdup(directory);
+    if (copy && !ob_thread_start(NULL, "remover", remove_and_free, copy))
+        return;
+    free(copy);
+    ob_directory_remove(directory);
+}
+
 void ob_workers_clean(struct ob_workers *workers, const uint8_t *session)
 {
     /* The directory goes last, since it is what a sweep looks for. */
     unlink(socket_of(workers, session).host);
     unlinkat(workers->directory_fd, figures_of(session).text, 0);
     char directory[PATH_MAX]; /* clearing up must not depend on an allocation */
-    if (snprintf(directory, sizeof(directory), "%s/%s", workers->directory, name_of(session).text) <
-        (int)sizeof(directory))
-        ob_directory_remove(directory);
+    if (snprintf(directory, sizeof(directory), "%s/%s", workers->directory,
+                 name_of(session).text) >= (int)sizeof(directory))
+        return;
+    if (rmdir(directory) && errno != ENOENT)
+        remove_aside(directory);
 }
 
 void ob_workers_sweep(struct ob_workers *workers,

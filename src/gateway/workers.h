@@ -39,7 +39,7 @@ char *ob_workers_directory(const char *state, const uint8_t *session);
  * si_status. */
 enum ob_end ob_workers_explain(int code, int status, struct ob_error *reason);
 
-/* Removes one session's files. */
+/* Removes one session's files. It does not wait for those that the worker made. */
 void ob_workers_clean(struct ob_workers *workers, const uint8_t *session);
 /* Removes the files of every session that `keep` does not want. */
 void ob_workers_sweep(struct ob_workers *workers,

@@ -2,6 +2,8 @@ ob_unit_test(gateway_store test_store.c LIBRARIES ob_gateway PkgConfig::sqlite)
 ob_unit_test(gateway_config test_config.c LIBRARIES ob_gateway)
 ob_unit_test(gateway_channel test_channel.c LIBRARIES ob_gateway)
 ob_unit_test(gateway_lobby test_lobby.c LIBRARIES ob_gateway)
+ob_unit_test(gateway_workers test_workers.c LIBRARIES ob_gateway)
+target_link_options(test_gateway_workers PRIVATE LINKER:--wrap=ob_directory_remove)
 
 add_executable(gateway_tenant tenant.c)
 set_target_properties(gateway_tenant PROPERTIES OUTPUT_NAME tenant)
