@@ -10,6 +10,7 @@
 #define LONGEST_WAIT (50 * OB_SECOND)
 /* A program's log-in can overtake the end of the program before it. */
 #define SURPLUS_WAIT OB_SECOND
+#define SLOW_START (2 * OB_SECOND)
 #define LOOK_INTERVAL (50 * OB_MILLISECOND)
 enum { MOST_WAITING = 1000, MOST_SURPLUS_PER_USER = 16, LEAST_STARTING = 4 };
 
@@ -19,7 +20,7 @@ struct applicant {
     struct ob_session_request request; /* it points into `arena` */
     struct ob_arena arena;
     struct ob_reply *reply, relay;
-    int64_t arrived;
+    int64_t arrived, started;
 };
 
 static struct applicant *applicant_of(struct ob_list *node)
@@ -107,11 +108,21 @@ static struct applicant *whose_turn(struct ob_admission *admission)
     return chosen;
 }
 
+/* A user can make their own workers hang as they start, by locking their cache. So slow starts
+ * hold up only those who have a worker starting already. */
+static bool may_start(struct ob_admission *admission, const struct applicant *applicant)
+{
+    bool is_first = !count_in(&admission->starting, applicant->request.user);
+    size_t ahead = 0;
+    OB_LIST_FOR_EACH (node, &admission->starting)
+        ahead += !is_first || ob_now() - applicant_of(node)->started < SLOW_START;
+    return ahead < admission->most_starting;
+}
+
 static void start_some(struct ob_admission *admission)
 {
-    struct applicant *next;
-    while (count_in(&admission->starting, NULL) < admission->most_starting &&
-           (next = whose_turn(admission))) {
+    for (struct applicant *next; (next = whose_turn(admission)) && may_start(admission, next);) {
+        next->started = ob_now();
         move_to(&admission->starting, next);
         ob_sessions_start(admission->sessions, &next->request, &next->relay);
         ob_watchdog_wake(admission->watchdog);

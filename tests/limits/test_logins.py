@@ -60,11 +60,9 @@ def test_a_class_that_starts_together_waits_its_turn(lab, outboard, tmp_path):
         waits = [client.send(client.login_message()) for client in [crowd] * (slots + 3) + [other]]
         # The gateway has taken in the earlier calls by the time that it answers this one.
         assert other.query(SimpleNamespace(id=bytes(16))).kind == "ended"
-        assert users() == ["tester"] * slots
-
-        lines.write(b"\n")
+        # Workers that hang as they start keep only their own user's log-ins waiting.
         wait_until(lambda: len(users()) > slots)
-        assert users()[slots:] == ["other"]
+        assert users() == ["tester"] * slots + ["other"]
         lines.write(b"\n" * len(waits))
         assert all("exited with status 7" in wait().reason for wait in waits)
 
