@@ -109,8 +109,10 @@ static void add_socket_rules(void)
     ALLOW("sendto", LACKS(3, MSG_FASTOPEN));
     ALLOW("sendmsg", LACKS(2, MSG_FASTOPEN));
     ALLOW("recvfrom:recvmsg:accept:accept4:shutdown:getsockopt:getsockname:getpeername", ALWAYS);
-    ALLOW("setsockopt", IS(1, SOL_SOCKET));
     ALLOW("setsockopt", IS(1, IPPROTO_TCP));
+    /* Whoever closes a lingering socket last has to wait, and that can be made the gateway. */
+    DENY("setsockopt", IS(2, SO_LINGER));
+    ALLOW("setsockopt", IS(1, SOL_SOCKET));
 
     /* A rule has one condition, so the family's comes first, bit by bit. A datagram socket could
      * send to any address, even as one of a pair. */
@@ -162,7 +164,7 @@ static void add_file_rules(bool explains)
     add(explains ? OB_RULING_EXPLAIN : OB_RULING_ALLOW, "execve", ABOUT(0));
     ALLOW("creat:close:close_range:dup:dup2:dup3:pipe:pipe2:lseek:pread64:pwrite64:readv:writev:"
           "preadv:pwritev:preadv2:pwritev2:sendfile:copy_file_range:fsync:fdatasync:ftruncate:"
-          "fallocate:fadvise64:flock:getdents:getdents64:getcwd:chdir:fchdir:umask:"
+          "fadvise64:flock:getdents:getdents64:getcwd:chdir:fchdir:umask:"
           "stat:lstat:fstat:newfstatat:statx:statfs:fstatfs:access:faccessat:faccessat2:"
           "readlink:readlinkat:mkdir:mkdirat:rmdir:unlink:unlinkat:link:linkat:"
           "rename:renameat:renameat2",
@@ -170,6 +172,9 @@ static void add_file_rules(bool explains)
     /* Landlock does not cover these, so they cannot be allowed for some files only. */
     add(OB_RULING_DENY_QUIETLY, "chmod:fchmod:fchmodat:utime:utimes:utimensat", ALWAYS);
     add(OB_RULING_ABSENT, "openat2", ALWAYS);
+    /* One call could reserve a whole disk between two of the gateway's looks. */
+    ALLOW("fallocate", IS(1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE));
+    add(OB_RULING_UNSUPPORTED, "fallocate", ALWAYS);
 }
 
 /* With no setsid() or setpgid(), all that a worker starts stays in its process group. */
@@ -245,6 +250,8 @@ static uint32_t action_of(enum ob_ruling ruling, bool has_warden)
         return SECCOMP_RET_ALLOW;
     if (ruling == OB_RULING_ABSENT)
         return SECCOMP_RET_ERRNO | ENOSYS;
+    if (ruling == OB_RULING_UNSUPPORTED)
+        return SECCOMP_RET_ERRNO | EOPNOTSUPP;
     if (has_warden)
         return SECCOMP_RET_USER_NOTIF;
     bool is_allowed = ruling == OB_RULING_NEW_TASK || ruling == OB_RULING_EXPLAIN;

@@ -90,6 +90,7 @@ enum ob_filter_support {
 enum ob_ruling {
     OB_RULING_ALLOW,
     OB_RULING_ABSENT, /* ENOSYS, so that libc falls back on a call whose arguments we can see */
+    OB_RULING_UNSUPPORTED, /* EOPNOTSUPP, as from a file system that cannot do it */
     /* The rest go to the warden. */
     OB_RULING_DENY,
     OB_RULING_DENY_QUIETLY, /* drivers try it, and do without */

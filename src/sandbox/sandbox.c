@@ -87,13 +87,18 @@ size_t ob_sandbox_find_gaps(struct ob_sandbox_gap gaps[OB_SANDBOX_MAX_GAPS])
     return count;
 }
 
+/* A process may pass a descriptor only while all that its uid has in flight are fewer than its own
+ * limit on open files. So a worker's limit stays well below the gateway's, and is lowered only once
+ * it has passed the warden its listener. */
 static int lower_limits(struct ob_error *error)
 {
-    static const struct {
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    const struct {
         int resource;
         rlim_t most;
     } limits[] = {{RLIMIT_CORE, 0},
-                  {RLIMIT_NOFILE, 16384},
+                  {RLIMIT_NOFILE, OB_MIN(files.rlim_max / 2, 16384)},
                   {RLIMIT_SIGPENDING, 4096},
                   {RLIMIT_RTPRIO, 0},
                   {RLIMIT_NICE, 0}};
@@ -121,7 +126,7 @@ static int give_up_privileges(struct ob_grants *grants, struct ob_error *error)
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
         return ob_fail_errno(error, "cannot renounce privileges");
     ob_grants_add_kernel_files(grants, reads_as_root);
-    return lower_limits(error);
+    return 0;
 }
 
 static int lock_in(const struct ob_sandbox *sandbox, const struct ob_grants *grants,
@@ -154,7 +159,9 @@ static int confine(const struct ob_sandbox *sandbox, struct ob_grants *grants,
         status = give_up_privileges(grants, error);
     if (!status && grants->status)
         status = ob_fail(error, grants->status, "%s", grants->error.text);
-    return status ? status : lock_in(sandbox, grants, error);
+    if (!status)
+        status = lock_in(sandbox, grants, error);
+    return status ? status : lower_limits(error);
 }
 
 int ob_sandbox_enter(const struct ob_sandbox *sandbox, struct ob_error *error)

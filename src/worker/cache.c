@@ -9,6 +9,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -27,6 +28,9 @@ enum { YOUNG_SECONDS = 10 };
 /* Trimming adds at most this fraction to the time of builds. */
 enum { WALK_SHARE = 20 };
 #define USUAL_WALK_TIME (5 * OB_MILLISECOND)
+/* No driver goes deeper, nor has more directories than these and two for each block of the limit.
+ */
+enum { BLOCK_BYTES = 4096, DEEPEST = 24, SPARE_DIRECTORIES = 4096 };
 
 struct entry {
     const char *path;
@@ -38,20 +42,24 @@ struct entry {
 static struct {
     struct ob_buf entries;
     struct ob_arena paths;
+    uint64_t directories;
+    bool is_partial; /* something is closed to us, or lies too deep */
 } found;
 /* Guards that, and a cache's two times. */
 static pthread_mutex_t walking = PTHREAD_MUTEX_INITIALIZER;
 
 static int note_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
 {
-    (void)walk;
-    struct entry entry = {ob_arena_copy(&found.paths, path, strlen(path)), 0, 0};
-    if (kind == FTW_F && entry.path) {
+    bool is_too_deep = walk->level > DEEPEST || strlen(path) >= PATH_MAX - NAME_MAX - 1;
+    found.is_partial |= is_too_deep || kind == FTW_DNR;
+    found.directories += kind == FTW_D;
+    struct entry entry = {0};
+    if (kind == FTW_F && (entry.path = ob_arena_copy(&found.paths, path, strlen(path)))) {
         entry.used = OB_MAX(info->st_atime, info->st_mtime);
-        entry.bytes = (uint64_t)info->st_blocks * 512;
+        entry.bytes = OB_MAX((uint64_t)info->st_blocks * 512, BLOCK_BYTES);
         ob_buf_append(&found.entries, &entry, sizeof(entry));
     }
-    return 0;
+    return is_too_deep;
 }
 
 static int newest_first(const void *left, const void *right)
@@ -63,7 +71,8 @@ static int newest_first(const void *left, const void *right)
 /* The files below a directory, valid until the next call. */
 static const struct entry *list_files(const char *directory, size_t *count)
 {
-    found.entries.size = 0;
+    found.entries.size = found.directories = 0;
+    found.is_partial = false;
     ob_arena_reset(&found.paths);
     nftw(directory, note_entry, 16, FTW_PHYS | FTW_MOUNT);
     *count = found.entries.size / sizeof(struct entry);
@@ -163,6 +172,28 @@ void ob_cache_tend(struct ob_cache *cache, int64_t build_time)
     pthread_mutex_unlock(&walking);
 }
 
+/* By the last walk: a kernel has put there what deleting the oldest files would never remove. */
+static bool defies_trimming(const struct ob_cache *cache)
+{
+    return found.is_partial ||
+           found.directories > SPARE_DIRECTORIES + 2 * (cache->limit / BLOCK_BYTES);
+}
+
+/* The directory itself stays, since locks and the sandbox go by its inode. */
+static void delete_all(const struct ob_cache *cache)
+{
+    DIR *listing = opendir(cache->directory);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        char *path = ob_format("%s/%s", cache->directory, entry->d_name);
+        if (path && strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            ob_directory_remove(path);
+        free(path);
+    }
+    closedir(listing);
+}
+
 void ob_cache_close(struct ob_cache *cache)
 {
     if (!cache->directory)
@@ -172,7 +203,10 @@ void ob_cache_close(struct ob_cache *cache)
     if (!is_alone)
         return;
     pthread_mutex_lock(&walking);
-    if (delete_oldest(cache, false))
+    bool was_full = delete_oldest(cache, false);
+    if (defies_trimming(cache))
+        delete_all(cache);
+    else if (was_full)
         nftw(cache->directory, remove_if_empty, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
     pthread_mutex_unlock(&walking);
 }

@@ -23,7 +23,8 @@ void ob_cache_open(struct ob_cache *cache, const char *directory, uint64_t limit
 /* From any thread, after a build that took that long. Now and then, it deletes what was used
  * longest ago, until the rest fits the limit or is only seconds old. */
 void ob_cache_tend(struct ob_cache *cache, int64_t build_time);
-/* The last worker to leave does so too, and spares nothing. */
+/* The last worker to leave does so too, and spares nothing. It empties a cache that cannot be
+ * trimmed. */
 void ob_cache_close(struct ob_cache *cache);
 /* The same from a process that is about to end, for a worker that may not have done it. */
 void ob_cache_trim(const char *directory, uint64_t limit);

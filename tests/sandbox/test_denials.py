@@ -4,6 +4,7 @@ up, and again with the sandbox off, where it must succeed."""
 import contextlib
 import errno
 import functools
+import mmap
 import os
 import re
 import shutil
@@ -30,6 +31,7 @@ from sandbox_support import (
 from support import BUILD, Outboard, Server, is_running, isolated_environment, wait_until
 
 ORDINARY_UID = 61999
+PRIVATE_MEMORY = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
 SECRETS = {"CLOUD_PASSWORD": "hunter2", "OUTBOARD_SERVERS": "hunter3", "CUDA_KEY": "hunter4"}
 
 
@@ -308,6 +310,9 @@ ATTEMPTS = {
     "route the client's socket": lambda lab, do: on_clients_socket(
         do, "setsockopt", socket.IPPROTO_IP, socket.IP_OPTIONS, b"\1\1\1\1", 4
     ),
+    "make a socket linger": lambda lab, do: do(
+        "setsockopt", pair(do, STREAM), socket.SOL_SOCKET, socket.SO_LINGER, ones(8), 8
+    ),
     "attach shared memory": attach_shared_memory,
 }
 # A system may forbid these by itself.
@@ -316,12 +321,13 @@ OPTIONAL_ATTEMPTS = {
     "open another's memory": lambda lab, do: do.open(f"/proc/{lab.alice}/mem"),
     "change attributes": change_attributes,
     "set an extended attribute": lambda lab, do: do("setxattr", lab.driver(), "user.a", "b", 1, 0),
+    "reserve disk space": lambda lab, do: do("fallocate", do.open(fresh_name(), CREATE), 0, 0, 1),
     "start io_uring": lambda lab, do: do("io_uring_setup", 1, bytes(120)),
     "use a keyring": lambda lab, do: do("add_key", "user", "name", "value", 5, -2),
     "watch a directory": lambda lab, do: do("inotify_add_watch", do("inotify_init1", 0), "..", 2),
 }
 # Under root, the sandbox does not even show what lies in closed directories.
-DENIALS = (errno.EPERM, errno.EACCES, errno.EXDEV, errno.ENOENT)
+DENIALS = (errno.EPERM, errno.EACCES, errno.EXDEV, errno.ENOENT, errno.EOPNOTSUPP)
 
 
 @pytest.mark.parametrize("name", ATTEMPTS | OPTIONAL_ATTEMPTS)
@@ -459,6 +465,30 @@ def test_forking_is_bounded_for_each_session(lab_for):
     do.leave()
 
 
+def place(do, data):
+    """Returns the address of a copy in the worker."""
+    address = do("mmap", 0, len(data), mmap.PROT_WRITE | mmap.PROT_READ, PRIVATE_MEMORY, -1, 0)
+    do("pwrite64", fd := do("memfd_create", "", 0), data, len(data), 0)
+    do("pread64", fd, address, len(data), 0)
+    return address
+
+
+def test_descriptors_left_in_flight_keep_nobody_out(lab_for):
+    if not is_real_root():
+        pytest.skip("needs root, for a uid whose budget no other test shares")
+    lab = lab_for("user", "on")
+    do = lab.intrude()
+    fds = [do.open("/dev/null")] * 250
+    rights = struct.pack("Nii250i", 16 + 4 * 250, socket.SOL_SOCKET, socket.SCM_RIGHTS, *fds)
+    header = struct.pack("PIPNPNi", 0, 0, 0, 0, place(do, rights), len(rights), 0)
+    end = pair(do, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
+    with pytest.raises(OSError, match="ETOOMANYREFS"):
+        while True:
+            do("sendmsg", end, header, 0)
+    lab.intrude().leave()
+    do.leave()
+
+
 def test_a_session_is_removed_however_it_was_filled(lab):
     do = lab.intrude()
     for _ in range(40):
@@ -467,3 +497,20 @@ def test_a_session_is_removed_however_it_was_filled(lab):
     do.open("deep", CREATE)
     do.leave()
     wait_until(lambda: not os.path.exists(do.home))
+
+
+@pytest.mark.parametrize(("depth", "mode"), [(1, 0o300), (20, 0o700)])
+def test_nothing_can_be_hidden_from_the_caches_trimming(lab_for, depth, mode):
+    lab = lab_for("user", "on")
+    user, name = f"hoarder{depth}", "d" * 250
+    shutil.copytree(lab.caches / "mallory", cache := lab.caches / user)
+    for path in (cache, *cache.rglob("*")):
+        lab.own(path)
+    do = Intruder(lab.server, lab.client, lab.server.invite(user))
+    do("chdir", cache)
+    for _ in range(depth):
+        do("mkdirat", HERE, name, mode)
+        do("chdir", name)
+    do.open("hoard", CREATE)
+    do.leave()
+    wait_until(lambda: not (cache / name).exists())
