@@ -34,7 +34,7 @@ int64_t ob_cpu_time_of(const struct ob_process *worker)
 struct ob_usage ob_usage_of(const struct ob_figures *figures, int64_t cpu_time)
 {
     return (struct ob_usage){
-        .cpu_ms = (int64_t)(OB_MAX((uint64_t)cpu_time, figures->cpu_time) / OB_MILLISECOND),
+        .cpu_ms = cpu_time / OB_MILLISECOND,
         .peak_memory = (int64_t)figures->peak_memory,
         .bytes_in = (int64_t)figures->bytes_in,
         .bytes_out = (int64_t)figures->bytes_out,

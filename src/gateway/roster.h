@@ -21,7 +21,7 @@ struct ob_label ob_label_of(const uint8_t *session);
 struct ob_device_list ob_device_list_of(const struct ob_figures *figures);
 /* In nanoseconds, or 0 once it is gone. */
 int64_t ob_cpu_time_of(const struct ob_process *worker);
-/* `cpu_time` is what the system was last seen to count, which a worker cannot talk down. */
+/* `cpu_time` is in nanoseconds. The worker's own figure for it is not used. */
 struct ob_usage ob_usage_of(const struct ob_figures *figures, int64_t cpu_time);
 
 /* That user's running sessions, or with a null user, everyone's. They live in `arena`. */

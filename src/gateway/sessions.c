@@ -112,15 +112,15 @@ void ob_sessions_end(struct ob_sessions *sessions, const uint8_t *id, enum ob_en
 }
 
 /* Adds what a session used to its record, once its worker is gone. */
-static void settle(struct ob_sessions *sessions, const uint8_t *id, int64_t cpu_time)
+static void settle(struct session *session, const struct ob_figures *figures)
 {
-    struct ob_figures figures;
-    ob_workers_read_figures(sessions->state->path, id, &figures);
+    struct ob_sessions *sessions = session->owner;
+    const uint8_t *id = session->id;
     struct ob_error error;
     struct ob_arena arena = {0};
     struct ob_session_record *record = NULL;
-    struct ob_usage usage = ob_usage_of(&figures, cpu_time);
-    struct ob_device_list devices = ob_device_list_of(&figures);
+    struct ob_usage usage = ob_usage_of(figures, session->cpu_time);
+    struct ob_device_list devices = ob_device_list_of(figures);
 
     /* The cause is read back, because a command may have given it first. */
     if (ob_store_settle_session(sessions->state->store, id, &usage, devices.text, &error) ||
@@ -134,14 +134,13 @@ static void settle(struct ob_sessions *sessions, const uint8_t *id, int64_t cpu_
 }
 
 /* Only a parent learns how a process ended. With no `death`, the worker's last words are taken. */
-static enum ob_end explain(struct ob_sessions *sessions, const uint8_t *id, const siginfo_t *death,
+static enum ob_end explain(const struct ob_figures *figures, const siginfo_t *death,
                            struct ob_error *reason)
 {
-    struct ob_figures figures;
-    ob_workers_read_figures(sessions->state->path, id, &figures);
-    enum ob_end end = death ? ob_workers_explain(death->si_code, death->si_status, reason)
-                            : ob_workers_explain(figures.death_code, figures.death_status, reason);
-    if (end == OB_END_EXPIRED && !figures.connections)
+    enum ob_end end = death
+                          ? ob_workers_explain(death->si_code, death->si_status, reason)
+                          : ob_workers_explain(figures->death_code, figures->death_status, reason);
+    if (end == OB_END_EXPIRED && !figures->connections)
         return ob_fail(reason, OB_END_ABANDONED, "no program took up the log-in");
     return end;
 }
@@ -151,7 +150,11 @@ static void bury(struct session *session, const siginfo_t *death)
 {
     struct ob_sessions *sessions = session->owner;
     struct ob_error reason;
-    enum ob_end end = explain(sessions, session->id, death, &reason);
+    struct ob_figures figures;
+    ob_workers_read_figures(sessions->state->path, session->id, &figures);
+    enum ob_end end = explain(&figures, death, &reason);
+    if (!death)
+        session->cpu_time = OB_MAX(session->cpu_time, (int64_t)figures.cpu_time);
     ob_channel_drain(&session->channel);
     if (session->pipe.fd >= 0)
         ob_sessions_read_answer(session);
@@ -159,7 +162,7 @@ static void bury(struct session *session, const siginfo_t *death)
         ob_sessions_fail_start(session, reason.text);
     ob_sessions_dismiss(session, end, reason.text);
     if (session->recorded)
-        settle(sessions, session->id, session->cpu_time);
+        settle(session, &figures);
     ob_workers_clean(&sessions->workers, session->id);
     ob_sessions_forget(session);
 }

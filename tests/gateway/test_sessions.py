@@ -190,9 +190,23 @@ def test_hung_workers_hold_up_neither_calls_nor_stopping(with_worker):
     assert not server.worker_pids() and not session_files(server)
 
 
-def test_an_unruly_worker_harms_nobody_and_always_gets_a_new_channel(with_worker):
+@pytest.fixture
+def unruly(with_worker):
     script = Path(__file__).with_name("unruly_worker.py")
-    server = with_worker(f"#!/bin/sh\nexec '{sys.executable}' -B '{script}'")
+    return with_worker(f"#!/bin/sh\nexec '{sys.executable}' -B '{script}'")
+
+
+def test_a_worker_cannot_make_up_its_processor_time(unruly):
+    client = Client.of(unruly.link)
+    session = client.login()
+    assert metrics(unruly)["outboard_cpu_seconds_total"] < 10**6
+    client.end(session)
+    wait_until(lambda: not session_files(unruly))
+    assert 0 < usage(unruly)[0]["cpu_seconds"] < 10**6
+
+
+def test_an_unruly_worker_harms_nobody_and_always_gets_a_new_channel(unruly):
+    server = unruly
     client = Client.of(server.link)
     session = client.login()
     directory = server.state / "sessions" / session.id.hex()
