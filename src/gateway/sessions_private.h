@@ -58,10 +58,4 @@ void ob_sessions_fail_start(struct session *session, const char *cause);
 void ob_sessions_open_channel(struct session *session);
 void ob_sessions_hear(struct ob_channel *channel, const struct ob_message *message);
 
-/* Never waits. What must outlast a broken channel belongs in greet() as well. */
-static inline bool ob_sessions_tell(struct session *session, const struct ob_message *message)
-{
-    return ob_channel_tell(&session->channel, message);
-}
-
 #endif

@@ -5,12 +5,6 @@
 
 enum { MAX_LISTED_USES = 256 };
 
-/* A new channel has opened. The worker may have missed whatever was said on the last. */
-static void greet(struct session *session)
-{
-    (void)session;
-}
-
 /* Other users' sessions are only summed, in the first entry. */
 static void report_uses(struct session *asker, const struct ob_msg_uses_query *query)
 {
@@ -31,7 +25,7 @@ static void report_uses(struct session *asker, const struct ob_msg_uses_query *q
         else
             uses[0].memory += memory;
     }
-    ob_sessions_tell(asker, OB_USES_REPORT(query->ticket, {uses, count}));
+    ob_channel_tell(&asker->channel, OB_USES_REPORT(query->ticket, {uses, count}));
 }
 
 void ob_sessions_hear(struct ob_channel *channel, const struct ob_message *message)
@@ -55,8 +49,6 @@ void ob_sessions_open_channel(struct session *session)
         return;
     if (ob_workers_pass(&session->owner->workers, session->id, far_end, NULL))
         ob_channel_close(&session->channel, "");
-    else
-        greet(session);
     close(far_end);
 }
 

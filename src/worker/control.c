@@ -29,12 +29,6 @@ static struct {
              .fd = -1,
              .questions = {&control.questions, &control.questions}};
 
-/* A new channel has opened, perhaps to a gateway that knows nothing of what we told the last. */
-static void greet(struct ob_worker *worker)
-{
-    (void)worker;
-}
-
 static void hear(struct ob_worker *worker, const struct ob_message *message)
 {
     switch (message->type) {
@@ -137,7 +131,6 @@ static void converse(struct ob_worker *worker, int fd)
 {
     static uint8_t packet[OB_MAX_CONTROL_BYTES];
     switch_to(fd);
-    greet(worker);
     while (ob_socket_wait(fd, POLLIN, OB_NEVER)) {
         ssize_t size = recv(fd, packet, sizeof(packet), MSG_DONTWAIT);
         if (size <= 0 || receive(worker, (struct ob_bytes){packet, (size_t)size}))
