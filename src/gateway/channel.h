@@ -43,7 +43,7 @@ static inline bool ob_channel_is_open(const struct ob_channel *channel)
 bool ob_channel_tell(struct ob_channel *channel, const struct ob_message *message);
 /* Gives the question a ticket. The reply is a `refusal`, or whatever the worker sends with that
  * ticket. */
-void ob_channel_ask(struct ob_channel *channel, const struct ob_message *question, int64_t patience,
+void ob_channel_ask(struct ob_channel *channel, const struct ob_message *message, int64_t patience,
                     struct ob_reply *reply);
 
 #endif

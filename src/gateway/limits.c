@@ -20,8 +20,8 @@ struct ob_limits ob_limits_built_in(enum ob_company company)
 {
     struct ob_limits limits = {
         .devices = {UINT64_MAX, UINT8_MAX},
-        .device_memory = {OB_UNLIMITED},
-        .host_memory = {OB_UNLIMITED},
+        .device_memory = {OB_UNLIMITED, 0},
+        .host_memory = {OB_UNLIMITED, 0},
         .sessions = OB_UNLIMITED,
         .objects = OB_UNLIMITED,
         .cache_size = GIB,

@@ -141,7 +141,7 @@ class Session:
         send_preamble(connection, b"OUTBOARD" + self.id)
         self.tls = tls_context().wrap_socket(connection)
         self.attempts += 1
-        port = self.tls.getsockname()[1]
+        port = 0 if self.tls.family == socket.AF_UNIX else self.tls.getsockname()[1]
         self.tls.sendall(message(ATTACH, self.secret + struct.pack("<QH", self.attempts, port)))
         self.check()
 
