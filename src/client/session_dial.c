@@ -77,17 +77,23 @@ static enum ob_log_level level_of_news(const struct ob_session *session)
     return matters ? OB_LOG_WARNING : OB_LOG_DEBUG;
 }
 
+static bool is_refused(const struct ob_session *session)
+{
+    return session->outage.refused_since && !ob_link_is_connected(session->link);
+}
+
 /* Not if the old connection has spoken meanwhile, since then no second line would follow. */
 static void tell_of_break(struct ob_session *session)
 {
     struct ob_outage *outage = &session->outage;
     const struct ob_berth *berth = &session->berth;
+    int64_t patience = is_refused(session) ? ob_lease_when_down(berth->lease) : berth->lease;
     pthread_mutex_lock(&session->telling);
     if (!outage->is_told &&
         !(ob_link_is_connected(session->link) && ob_link_has_heard(session->link))) {
         outage->is_told = true;
         ob_log(level_of_news(session), "%s: the connection broke (%s); trying again for up to %d s",
-               berth->server.name, outage->cause.text, (int)(berth->lease / OB_SECOND));
+               berth->server.name, outage->cause.text, (int)(patience / OB_SECOND));
     }
     pthread_mutex_unlock(&session->telling);
 }
@@ -147,8 +153,10 @@ static int give_up(struct ob_session *session)
 {
     struct ob_outage *outage = &session->outage;
     if (outage->waited >= OB_SECOND)
-        ob_error_set(&outage->cause, "gave up after %d s: %s", (int)(outage->waited / OB_SECOND),
-                     outage->cause.text);
+        ob_error_set(&outage->cause, "gave up after %d s: %s%s", (int)(outage->waited / OB_SECOND),
+                     outage->cause.text,
+                     outage->waited < session->berth.lease ? "; OUTBOARD_LEASE sets a longer wait"
+                                                           : "");
     return ob_session_lose(session, OB_FATE_ENDED, outage->cause.text);
 }
 
@@ -161,8 +169,8 @@ static int take_stock(struct ob_session *session)
     count_time(outage);
     if (outage->waited < (is_cut || outage->is_certain ? TIME_TO_NOTICE : TIME_TO_DOUBT))
         return 0;
-    bool is_down = is_cut && outage->refused_since &&
-                   outage->waited - outage->refused_since > ob_lease_when_down(lease);
+    bool is_down =
+        is_refused(session) && outage->waited - outage->refused_since > ob_lease_when_down(lease);
     tell_of_break(session);
     return is_down || outage->waited >= lease ? give_up(session) : 0;
 }
