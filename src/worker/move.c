@@ -46,6 +46,11 @@ void ob_move_refuse(struct ob_worker *worker, const char *format, ...)
     ob_move_send(worker, OB_MOVE_REFUSED(.reason = reason.text));
 }
 
+void ob_move_lack_memory(struct ob_worker *worker)
+{
+    ob_move_refuse(worker, "the session's server is out of memory");
+}
+
 int ob_move_handle(struct ob_worker *worker, const struct ob_message *message)
 {
     if (message->type == OB_MSG_MOVE_RELAY || message->type == OB_MSG_MOVE_COMMIT)

@@ -48,5 +48,7 @@ void ob_move_put_transfer(struct ob_worker *worker, const struct ob_bulk *bulk);
 /* At either end: calls the move off. Only the first reason counts. The user reads it after
  * "cannot move SESSION to NAME: ", so "it" is the target. */
 void ob_move_refuse(struct ob_worker *worker, const char *format, ...) OB_PRINTF(2);
+/* The same, for a source that has run out of memory. */
+void ob_move_lack_memory(struct ob_worker *worker);
 
 #endif

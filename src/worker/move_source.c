@@ -32,7 +32,7 @@ static struct ob_item *put(struct ob_worker *worker, const struct ob_message *re
             : ob_item_add(&source.items, (struct ob_bytes){encoded.data, encoded.size}, size);
     ob_buf_fini(&encoded);
     if (!item)
-        ob_move_refuse(worker, "the session's server is out of memory");
+        ob_move_lack_memory(worker);
     return item;
 }
 
@@ -67,7 +67,7 @@ static void fetch(struct ob_worker *worker, const struct ob_item *item, void *da
     struct ob_message record;
     struct ob_arena arena = {0};
     if (ob_item_decode(item, &record, &arena)) {
-        ob_move_refuse(worker, "the session's server is out of memory");
+        ob_move_lack_memory(worker);
     } else {
         const struct ob_running_executor *running = ob_executor_for(worker, &record);
         running->executor->mobility->fetch(running->state, &record, data, item->data_size);
@@ -91,7 +91,7 @@ static struct ob_piece *fill_piece(struct ob_worker *worker, const struct ob_ite
     uint64_t channel = (uint64_t)OB_MOVE_CHANNEL_MARK << 56 | ++source.channels;
     struct ob_piece *piece = ob_piece_take(&source.spares, worker->link, channel, item->data_size);
     if (!piece) {
-        ob_move_refuse(worker, "the session's server is out of memory");
+        ob_move_lack_memory(worker);
         return NULL;
     }
     piece->owner = worker;

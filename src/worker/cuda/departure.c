@@ -23,7 +23,7 @@ static void put_begin(struct ob_cuda *cuda, bool is_outline)
         }
     }
     if (contexts.failed || modules.failed || slabs.failed)
-        OB_CUDA_REFUSE(cuda, "the session's server is out of memory");
+        ob_move_lack_memory(cuda->worker);
     OB_CUDA_PUT(
         cuda,
         OB_CU_MOVE_BEGIN(ob_cuda_driver.is_portable, cuda->has_front_end, cuda->is_monitor,
@@ -71,7 +71,7 @@ void ob_cuda_outline(void *state)
     cuda->link = ob_worker_link(cuda->worker);
     cuda->move.is_leaving = true;
     if (cuda->has_front_end && ob_link_send(cuda->link, OB_CU_LEAVING()))
-        OB_CUDA_REFUSE(cuda, "the session's server is out of memory");
+        ob_move_lack_memory(cuda->worker);
     put_foundations(cuda, true);
     struct ob_cuda_context *context;
     FOR_EACH_CONTEXT (context, cuda)
@@ -107,7 +107,7 @@ bool ob_cuda_settle(void *state)
             err = ob_cuda_require(context, OB_DRIVER(cuCtxSynchronize, ), "a stream's work");
     ob_worker_forward_output(cuda->worker);
     if (err)
-        OB_CUDA_REFUSE(cuda, "the session's server is out of memory");
+        ob_move_lack_memory(cuda->worker);
     return true;
 }
 

@@ -91,7 +91,7 @@ static void put_module(struct ob_cuda_module *module)
     uint32_t count = module->description.functions.count;
     const char **names = calloc(count + 1, sizeof(*names));
     if (!names) {
-        OB_CUDA_REFUSE(cuda, "the session's server is out of memory");
+        ob_move_lack_memory(cuda->worker);
         return;
     }
     for (uint32_t i = 0; i < count; i++)

@@ -159,7 +159,7 @@ void ob_cuda_put_textures(struct ob_cuda_context *context)
     const struct ob_cuda_raster **sorted = calloc(context->rasters.count + 1, sizeof(void *));
     size_t count = 0;
     if (!sorted) {
-        OB_CUDA_REFUSE(context->cuda, "the session's server is out of memory");
+        ob_move_lack_memory(context->cuda->worker);
         return;
     }
     for (size_t cursor = 0; (raster = ob_map_next(&context->rasters, &cursor));)

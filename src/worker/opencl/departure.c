@@ -8,11 +8,6 @@
 /* Memory objects by id, released ones too, while their contents are on their way. */
 static struct ob_map leaving;
 
-static void run_out_of_memory(void)
-{
-    ob_move_refuse(ob_cl.worker, "the session's server is out of memory");
-}
-
 static void put(const struct ob_message *record)
 {
     ob_move_put(ob_cl.worker, record);
@@ -83,7 +78,7 @@ static void put_departures(void)
 {
     const struct ob_buf *departed = &ob_cl_records.departed;
     if (departed->failed)
-        run_out_of_memory();
+        ob_move_lack_memory(ob_cl.worker);
     for (size_t i = 0; i < departed->size / sizeof(uint64_t); i++)
         put(OB_CL_RELEASE(((const uint64_t *)departed->data)[i]));
 }
@@ -97,7 +92,7 @@ static void put_contents(void)
         if (!ob_cl_record_of(node)->content_bytes)
             continue;
         if (ob_map_put(&leaving, object->id, object))
-            run_out_of_memory();
+            ob_move_lack_memory(ob_cl.worker);
         ob_cl_contents_put((struct ob_cl_memory *)object);
     }
 }
@@ -105,7 +100,7 @@ static void put_contents(void)
 static void list_event(struct ob_map *events, struct ob_cl_object *event)
 {
     if (event->id && event->kind == OB_CL_KIND_EVENT && ob_map_put(events, event->id, event))
-        run_out_of_memory();
+        ob_move_lack_memory(ob_cl.worker);
 }
 
 static void list_events(struct ob_map *events, struct ob_cl_command *const *held, size_t count)
@@ -147,7 +142,7 @@ static void put_command(const struct ob_cl_command *command)
     struct ob_message message = restate(command);
     struct ob_buf encoded = {0};
     if (ob_message_encode(&encoded, &message))
-        run_out_of_memory();
+        ob_move_lack_memory(ob_cl.worker);
     put(OB_CL_MOVED_COMMAND({encoded.data, encoded.size}, command->object.status));
     ob_buf_fini(&encoded);
     if (message.type == OB_MSG_CL_WRITE)
@@ -168,7 +163,7 @@ static void put_commands(void)
     struct ob_cl_command **held = (struct ob_cl_command **)list.data;
     size_t count = list.size / sizeof(struct ob_cl_command *), cursor = 0;
     if (list.failed)
-        run_out_of_memory();
+        ob_move_lack_memory(ob_cl.worker);
     list_events(&events, held, count);
 
     for (const struct ob_cl_command *event; (event = ob_map_next(&events, &cursor));)

@@ -38,7 +38,7 @@ void ob_cl_kernels_put(const struct ob_cl_program *program)
     }
     check_variables(program);
     if (!is_whole)
-        ob_move_refuse(ob_cl.worker, "the session's server is out of memory");
+        ob_move_lack_memory(ob_cl.worker);
     else
         ob_move_put(ob_cl.worker,
                     OB_CL_MOVED_KERNELS(program->object.id, {uses, program->kernel_count}));
