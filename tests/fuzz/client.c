@@ -5,9 +5,10 @@
  * Seeds are recorded from a real worker, which the worker's fuzzer relays. */
 #include "base/clock.h"
 #include "base/file.h"
+#include "client/destination.h"
 #include "client/gateway.h"
 #include "client/invitation.h"
-#include "client/session.h"
+#include "client/session_private.h"
 #include "faults/session.h"
 #include "peer.h"
 #include "target.h"
@@ -108,6 +109,10 @@ static void trace(const char *arrow, const struct ob_message *message)
 
 static int observe(void *context, const struct ob_message *message, struct ob_bytes encoded)
 {
+    /* As `outboard move` would have done. */
+    const struct ob_session *session = context;
+    if (message->type == OB_MSG_MOVE_WANTED)
+        REQUIRE(!ob_destination_allow(session->berth.id, "other", NULL));
     int status = receive(context, message, encoded);
     tally->succeeded[message->type] += !status || message->type == OB_MSG_DISMISSAL;
     return status;
