@@ -30,9 +30,8 @@ def finish(program):
 
 
 def move(outboard, to):
-    """A move is refused while the program holds an address that the target has put to other use."""
     [session] = wait_until(lambda: len(found := sessions(outboard)) == 1 and found)
-    wait_until(lambda: not outboard("move", session, "--to", to, status=None).returncode, TIMEOUT)
+    outboard("move", session, "--to", to, "--timeout", TIMEOUT)
 
 
 def sessions(outboard):

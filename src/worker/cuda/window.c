@@ -1,5 +1,7 @@
 #include "worker/cuda/driver.h"
 
+#include <string.h>
+
 #define GIB (UINT64_C(1) << 30)
 #define TIB (UINT64_C(1) << 40)
 
@@ -10,16 +12,28 @@ static const struct {
     unsigned count;
 } wishes[] = {{32 * TIB, TIB, 12}, {64 * GIB, 64 * GIB, 4}};
 
+static void move_up(struct ob_cuda_window *windows, size_t from, size_t to)
+{
+    struct ob_cuda_window window = windows[from];
+    memmove(&windows[to + 1], &windows[to], (from - to) * sizeof(window));
+    windows[to] = window;
+}
+
 size_t ob_cuda_windows_reserve(struct ob_cuda_window windows[OB_CUDA_MAX_WINDOWS])
 {
-    size_t count = 0;
+    size_t count = 0, as_wished = 0;
     for (size_t kind = 0; kind < OB_COUNT_OF(wishes); kind++) {
         for (unsigned i = 0; i < wishes[kind].count && count < OB_CUDA_MAX_WINDOWS; i++) {
             /* The address is only a hint. Whatever comes back may still suit the client. */
             struct ob_cuda_window *window = &windows[count];
+            uint64_t wish = wishes[kind].first + i * wishes[kind].size;
             window->size = wishes[kind].size;
-            count += OB_DRIVER(cuMemAddressReserve, &window->base, window->size, 0,
-                               wishes[kind].first + i * window->size, 0) == CUDA_SUCCESS;
+            if (OB_DRIVER(cuMemAddressReserve, &window->base, window->size, 0, wish, 0))
+                continue;
+            /* The system's own choice is random, so a session in it could never move. */
+            if (ob_cuda_driver.is_portable && window->base == wish)
+                move_up(windows, count, as_wished++);
+            count++;
         }
     }
     return count;
