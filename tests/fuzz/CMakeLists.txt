@@ -53,7 +53,7 @@ target_link_options(worker-fuzz PRIVATE LINKER:--defsym=__real_calloc=calloc
 
 ob_fuzzer(client FROM outboard-opencl outboard_cuda outboard_nvml
     WRAP ob_link_create ob_link_destroy ob_link_wait ob_session_dial ob_socket_connect
-    ob_tls_accept ob_tls_connect ob_thread_start ob_cond_wait nanosleep)
+    ob_tls_accept ob_tls_connect ob_thread_start ob_cond_wait pthread_cond_wait nanosleep)
 target_link_libraries(client-fuzz PRIVATE ob_sessions)
 
 ob_fuzzer(gateway FROM outboard WRAP ob_path_installed ob_process_start RAND_bytes RAND_priv_bytes)

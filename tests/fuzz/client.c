@@ -15,6 +15,7 @@
 #include "turns.h"
 #include "wire/ring.h"
 
+#include <pthread.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,6 +33,7 @@ extern const struct session_api nvml_session;
 int __real_ob_link_create(const struct ob_link_config *config, struct ob_link **out);
 int __real_ob_link_wait(struct ob_link *link, bool (*ready)(void *argument), void *argument);
 void __real_ob_link_destroy(struct ob_link *link);
+int __real_pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *lock);
 
 static struct ob_rec_step_program program;
 static int (*receive)(void *context, const struct ob_message *message, struct ob_bytes encoded);
@@ -200,6 +202,23 @@ int __wrap_ob_link_wait(struct ob_link *link, bool (*ready)(void *argument), voi
         }
     }
     return __real_ob_link_wait(link, ready, argument);
+}
+
+/* Such a wait counts on the link's own thread to read, so this stands in for that. */
+int __wrap_pthread_cond_wait(pthread_cond_t *cond, pthread_mutex_t *lock)
+{
+    struct ob_bytes step;
+    if (!turns_is_program())
+        return __real_pthread_cond_wait(cond, lock);
+    pthread_mutex_unlock(lock);
+    bool has_step = next_step(&step);
+    if (has_step)
+        play(step);
+    for (size_t i = 0; i < worker_count && !has_step; i++)
+        if (workers[i].link)
+            ob_link_close(workers[i].link, OB_ERR_PROTOCOL);
+    listen_to_client();
+    return pthread_mutex_lock(lock);
 }
 
 /* Programs */
