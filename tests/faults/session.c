@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-bool session_has_callbacks;
+bool session_has_callbacks, session_has_threads;
 
 static atomic_bool has_failed, is_wrong;
 

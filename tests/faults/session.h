@@ -29,6 +29,7 @@ extern const struct session_api opencl_session, cuda_session;
 
 /* Whether the programs may use what a thread of the library's own has to carry out. */
 extern bool session_has_callbacks;
+extern bool session_has_threads;
 
 /* Notes a call's status, and returns whether it is success. */
 #define CALL(call) session_note((call), #call)

@@ -50,8 +50,9 @@ int main(int argc, char **argv)
         return 2;
     api = strcmp(argv[1], cuda_session.name) == 0 ? &cuda_session : &opencl_session;
     session_has_callbacks = true;
+    session_has_threads = argc > 3;
     api->open(argc > 2 ? strtoul(argv[2], NULL, 10) : 0);
-    if (argc > 3)
+    if (session_has_threads)
         work_in_threads(OB_MIN(strtoul(argv[3], NULL, 10), MAX_THREADS));
     else
         api->work();

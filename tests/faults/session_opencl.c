@@ -277,7 +277,9 @@ static void work(void)
     use_buffers(&bench);
     use_events(&bench);
     use_images(&bench);
-    use_shared_memory(&bench);
+    /* Every command looks through all fine-grained memory, even while other threads write to it. */
+    if (!session_has_threads)
+        use_shared_memory(&bench);
     CALL(clFinish(bench.queue));
     clReleaseMemObject(bench.large);
     clReleaseMemObject(bench.small);

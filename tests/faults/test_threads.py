@@ -46,8 +46,8 @@ def test_threads_work_on_through_a_cut_a_restart_and_a_move(outboard, start_serv
     outboard("join", second.link, "--name", "second")
     program = start(outboard, api)
 
-    proxy.stop()
     first.restart()
+    proxy.stop()
     slowlink(first, port=proxy.port)
     move(outboard, "second")
     finish(program)
