@@ -44,7 +44,7 @@ CUresult outboard_heap_resume(void);
 CUresult outboard_clock_get(uint64_t *nanoseconds);
 CUresult outboard_clock_set(uint64_t nanoseconds);
 /* The device behaves as if it had that many. Only a CPU can have more than it really has. */
-CUresult outboard_multiprocessors_set(CUdevice device, unsigned count);
+CUresult outboard_multiprocessors_set(CUdevice ordinal, unsigned count);
 
 /* Hears of work that could go on for ever, on the threads that start it. */
 struct outboard_observer {
@@ -54,7 +54,7 @@ struct outboard_observer {
 };
 
 /* It must come before the first launch. */
-void outboard_observe(const struct outboard_observer *observer);
+void outboard_observe(const struct outboard_observer *given);
 #pragma GCC visibility pop
 
 #endif

@@ -196,7 +196,7 @@ static void store_words(struct ob_lowering *l, const struct transfer *t,
                         const struct ob_value *words)
 {
     unsigned bits = word_bits(t), at_once = is_one_pair(t) ? 2 : 1;
-    for (unsigned i = 0; i < t->bits * t->count / bits; i += at_once) {
+    for (unsigned i = 0; i * bits < t->bits * t->count; i += at_once) {
         struct ob_instruction store = word_access(OB_OP_STORE, t, i);
         for (unsigned j = 0; j < at_once; j++)
             store.sources[store.source_count++] = words[i + j];

@@ -15,11 +15,11 @@ enum ob_shape_kind { OB_UNSEEN, OB_REGULAR, OB_VARYING };
 struct ob_shape {
     enum ob_shape_kind kind;
     unsigned bits, known;
+    bool is_thread_index; /* and so not negative, which a signed division by 32 asks first */
     uint64_t lanes[OB_LANES];
     /* A 32-bit index may overflow in some lanes and not in others, which shows once it is widened.
      * Where this is not 0, a mask of those lanes (never lane 0) accompanies the value. */
     uint64_t wrap;
-    bool is_thread_index; /* and so not negative, which a signed division by 32 asks first */
 };
 
 /* The shapes of one kernel's registers, for one size of block. */

@@ -33,15 +33,15 @@ struct ob_link {
     int wake_fd;  /* interrupts the pumping thread's sleep */
     int timer_fd; /* wakes the keeper */
     int epoll_fd; /* the keeper's: the timer, and the socket while no caller is pumping */
-    pthread_t keeper;
     bool has_keeper;
+    pthread_t keeper;
 
     /* Read without the lock. */
     atomic_bool closed, abandoned, has_room, ticking, has_heard;
     atomic_int contenders; /* threads that want the lock */
     atomic_int pending;
-    atomic_size_t queued_bytes;
     atomic_int socket_fd; /* or -1 */
+    atomic_size_t queued_bytes;
 
     pthread_mutex_t lock; /* guards all below */
     pthread_cond_t changed;
@@ -99,9 +99,9 @@ struct ob_link {
 
     int64_t timer_at, tick_at, flush_delay;
     bool flush_scheduled;
+    bool is_relayed;
     int silent_ticks;
     int64_t heard_at, pinged_at; /* a worker's, of its client */
-    bool is_relayed;
 };
 
 /* link.c. Locking fails only in the child of a fork. */

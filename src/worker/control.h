@@ -12,7 +12,7 @@ bool ob_control_tell(const struct ob_message *message);
 
 /* Gives the question a ticket and waits for its answer, asking again on each new channel. On
  * success the caller owns *answer. OB_ERR_DOWN once the deadline has passed. */
-int ob_control_ask(const struct ob_message *question, int64_t deadline, struct ob_parcel *answer);
+int ob_control_ask(const struct ob_message *message, int64_t deadline, struct ob_parcel *answer);
 
 /* Takes over a channel, and handles the gateway's messages on this thread until it breaks. */
 void ob_control_serve(struct ob_worker *worker, int fd);

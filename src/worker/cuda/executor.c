@@ -101,7 +101,7 @@ static void remember(struct ob_cuda *cuda, uint32_t number, const struct ob_rec_
 
 static int describe(struct ob_cuda *cuda, struct ob_offer *offer, struct ob_error *error)
 {
-    struct ob_rec_cu_device devices[OB_MAX_DEVICES];
+    struct ob_rec_cu_device devices[OB_MAX_DEVICES] = {0};
     int count = 0, version = 0;
     OB_DRIVER(cuDriverGetVersion, &version);
     OB_DRIVER(cuDeviceGetCount, &count);

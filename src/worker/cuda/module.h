@@ -39,7 +39,7 @@ struct ob_cuda_module {
 #define OB_CUDA_MODULE_OF(link) OB_CONTAINER_OF(link, struct ob_cuda_module, node)
 
 /* Starts to load it. `original` is null unless it comes from another server. */
-int ob_cuda_module_load(struct ob_cuda *cuda, const struct ob_msg_cu_module_load *request,
+int ob_cuda_module_load(struct ob_cuda *cuda, const struct ob_msg_cu_module_load *m,
                         const struct ob_msg_cu_move_module *original);
 void ob_cuda_module_destroy(struct ob_cuda_module *module);
 /* From now on, copies may touch it. */

@@ -53,7 +53,7 @@ void ob_cuda_put_physicals(struct ob_cuda *cuda);
 uint64_t ob_cuda_devices_with_physicals(const struct ob_cuda *cuda);
 /* Lets the current context copy to and from all of it that can still be seen, until the view is
  * closed or another is opened. */
-CUresult ob_cuda_view_open(struct ob_cuda *cuda, uint64_t physical, struct ob_range *out);
+CUresult ob_cuda_view_open(struct ob_cuda *cuda, uint64_t id, struct ob_range *out);
 void ob_cuda_view_close(struct ob_cuda *cuda);
 
 /* module_move.c */
@@ -63,7 +63,7 @@ void ob_cuda_put_module_states(struct ob_cuda_context *context);
 void ob_cuda_list_outlined_modules(const struct ob_cuda_context *context, struct ob_buf *ids);
 void ob_cuda_keep_modules(struct ob_cuda_context *context, const struct ob_map *ids);
 /* Empty unless it is that context's, on the portable driver. */
-struct ob_range ob_cuda_module_data(const struct ob_cuda_context *context, uint64_t module);
+struct ob_range ob_cuda_module_data(const struct ob_cuda_context *context, uint64_t id);
 int ob_cuda_unpack_module(struct ob_cuda *cuda, const struct ob_msg_cu_move_module *m);
 int ob_cuda_unpack_global(struct ob_cuda *cuda, const struct ob_msg_cu_move_global *m);
 int ob_cuda_unpack_kernel(struct ob_cuda *cuda, const struct ob_msg_cu_move_kernel *m);

@@ -282,13 +282,14 @@ static cl_int submit_launch(struct ob_cl_command *command, const struct ob_messa
             return status;
     }
     cl_event own, *event = order->event;
-    if (!event && ob_stopwatch_times_kernels())
+    bool is_timed = ob_stopwatch_times_kernels();
+    if (!event && is_timed)
         event = &own;
     cl_int status = clEnqueueNDRangeKernel(
         command->queue->native, kernel->native, launch->global.count,
         launch->offset.count ? launch->offset.items : NULL, launch->global.items,
         launch->local.count ? launch->local.items : NULL, order->count, order->waits, event);
-    if (!status && ob_stopwatch_times_kernels() && (event == &own || !clRetainEvent(*event)))
+    if (!status && is_timed && (event == &own || !clRetainEvent(*event)))
         ob_cl_probe_add(*event, command->queue->device->is_cpu);
     return status;
 }
