@@ -9,7 +9,7 @@
 #include "worker/worker.h"
 
 /* Before the executors start. Nothing is opened later. */
-int ob_quota_open(struct ob_worker *worker, const struct ob_rec_quota *quota,
+int ob_quota_open(struct ob_worker *worker, const struct ob_rec_quota *rules,
                   struct ob_error *error);
 /* False if the user may have nothing but processors. */
 bool ob_quota_allows_cards(const struct ob_rec_quota *quota);

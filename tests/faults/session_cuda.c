@@ -32,9 +32,9 @@ static void link_and_load(void)
     void *image;
     size_t size;
     char log[16];
-    if (!CALL(cuLinkCreate(
-            2, (CUjit_option[]){CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES},
-            (void *[]){log, (void *)sizeof(log)}, &state)))
+    CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+    void *values[] = {log, (void *)sizeof(log)};
+    if (!CALL(cuLinkCreate(2, options, values, &state)))
         return;
     if (CALL(cuLinkAddData(state, CU_JIT_INPUT_PTX, PTX, sizeof(PTX), "add", 0, NULL, NULL)) &&
         CALL(cuLinkComplete(state, &image, &size)) && CALL(cuModuleLoadData(&linked, image)))

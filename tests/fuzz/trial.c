@@ -91,8 +91,10 @@ void trial_end(void)
 
 static void give_up(int number)
 {
+    static const char text[] = "the trial does not end\n";
     (void)number;
-    trial_fail("the trial ends", __FILE__, __LINE__);
+    (void)!write(report_fd, text, sizeof(text) - 1);
+    abort();
 }
 
 static void enter_trial(void)

@@ -330,7 +330,7 @@ static void *record_move(void *argument)
     STEP_PUT(&seed, device, 0);
     ob_message_encode(&seed, OB_MOVE_COMMIT());
     ob_buf_append(&seed, move.rest.data, move.rest.size);
-    seed_write(move.directory, "worker", strcat(move.name, "-target"), &seed);
+    write_move_seed("target", &seed);
     ob_buf_fini(&seed);
     trial_end();
     return argument;
@@ -363,7 +363,7 @@ static void write_move(const char *api, unsigned percent)
     ob_message_encode(&seed, OB_MOVE_CANCEL(1));
     ob_message_encode(&seed, OB_MOVE_END(1, .outcome.failure = "no"));
     ob_buf_append(&seed, move.rest.data, move.rest.size);
-    seed_write(move.directory, "worker", strcat(move.name, "-source"), &seed);
+    write_move_seed("source", &seed);
     ob_buf_fini(&seed);
     ob_buf_fini(&session);
     free(path);

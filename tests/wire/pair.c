@@ -163,9 +163,12 @@ void pair_open(struct pair *pair)
 
 void pair_close(struct pair *pair)
 {
-    ob_link_destroy(pair->client);
+    /* Each end's hooks may use the other end. */
+    if (pair->client)
+        ob_link_close(pair->client, 0);
     ob_link_close(pair->worker, 0);
     pthread_join(pair->dispatcher, NULL);
+    ob_link_destroy(pair->client);
     ob_link_destroy(pair->worker);
     ob_identity_fini(&pair->identity);
 }
