@@ -305,6 +305,13 @@ static struct {
     struct ob_bytes rest; /* of the session */
 } move;
 
+static void write_move_seed(const char *side, const struct ob_buf *seed)
+{
+    char name[2 * sizeof(move.name)];
+    snprintf(name, sizeof(name), "%s-%s", move.name, side);
+    seed_write(move.directory, "worker", name, seed);
+}
+
 /* Plays the source's part, and writes what a target would be sent. */
 static void *record_move(void *argument)
 {
