@@ -30,7 +30,12 @@ ONE_CORE = {"POCL_MAX_PTHREAD_COUNT": "1"}
 
 
 def kernels(stage: Stage) -> Iterator[Row]:
-    by_hand, cuda = stage.direct("kernelbench", "opencl"), stage.private("kernelbench", "cuda")
+    # Each straight after its twin, since a shared machine's speed drifts within seconds.
+    by_hand: dict[str, float] = {}
+    cuda: dict[str, float] = {}
+    for name in KERNELS:
+        by_hand |= stage.direct("kernelbench", "opencl", name)
+        cuda |= stage.private("kernelbench", "cuda", name)
 
     def compared(case: str, twin: float, ours: float, bound: float) -> Row:
         return Row(case, "ms", {BY_HAND: twin, CUDA: ours}, at_least(bound, "as fast", twin / ours))
