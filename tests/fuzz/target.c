@@ -182,10 +182,16 @@ int __wrap_main(int argc, char **argv)
         free(directory);
         return 0;
     }
-    if ((is_blind = strcmp(first, "--blind") == 0)) {
-        argv[1] = argv[0];
-        argc--, argv++;
-    }
+    is_blind = strcmp(first, "--blind") == 0;
+    /* libFuzzer would watch its memory from a thread, and a trial that is forked while that thread
+     * holds one of the sanitizer's locks would hang. */
+    static char **arguments;
+    REQUIRE((arguments = calloc(argc + 2, sizeof(*arguments))));
+    arguments[0] = argv[0];
+    arguments[1] = "-rss_limit_mb=0";
+    memcpy(arguments + 2, argv + 1 + is_blind, (argc - 1 - is_blind) * sizeof(*argv));
+    argc += 1 - is_blind;
+    argv = arguments;
     atexit(count_handlers);
     return LLVMFuzzerRunDriver(&argc, &argv, test);
 }
