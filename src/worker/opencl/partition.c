@@ -11,14 +11,17 @@ static void sub_device_fini(struct ob_cl_object *object)
     ob_cl_object_drop(&device->parent->object);
 }
 
+/* Takes `native` over, even on failure. */
 static int add(struct ob_cl_device *parent, uint64_t id, cl_device_id native)
 {
     struct ob_cl_object head = {id, .kind = OB_CL_KIND_DEVICE, .fini = sub_device_fini};
     struct ob_cl_device *device;
     int err = id < OB_MAX_DEVICES ? OB_ERR_PROTOCOL
                                   : ob_cl_object_add(head, sizeof(*device), (void **)&device);
-    if (err)
+    if (err) {
+        clReleaseDevice(native);
         return err;
+    }
     device->native = native;
     device->parent = ob_cl_object_hold(parent);
     device->index = parent->index;
@@ -78,7 +81,11 @@ static int partition(struct ob_cl_device *parent, const struct ob_msg_cl_partiti
     answer->devices.items = devices;
     answer->devices.count = answer->status ? 0 : answer->count;
     int err = 0;
-    for (uint32_t i = 0; i < answer->devices.count && !err; i++) {
+    for (uint32_t i = 0; i < answer->devices.count; i++) {
+        if (err) {
+            clReleaseDevice(natives[i]);
+            continue;
+        }
         uint64_t id = request->ids.items[i];
         err = add(parent, id, natives[i]);
         if (!err && !ob_cl_device_describe(ob_cl_device_find(id), arena, &devices[i]))
