@@ -259,7 +259,10 @@ def test_a_passphrase_is_asked_once_on_the_terminal(outboard, shared_server, gat
     )
     counter = Counter(process)
     counter.tell("work 2")
-    assert select.select([ours], [], [], TIMEOUT)[0] and b"passphrase" in os.read(ours, 1000)
+    shown = b""
+    while b"passphrase" not in shown:
+        assert select.select([ours], [], [], TIMEOUT)[0], shown
+        shown += os.read(ours, 1000)
     os.write(ours, b"sesame\n")
     counter.answer()
     assert counter.finish() == "" and gate.logins == 2
